@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 from benchmarks import keras_peers, scipy_peers
 from gearjax.data.protocols import Protocols
-from gearjax.data.simulated import simulated
+from gearjax.datasets.simulated import simulated
 
 
 def main(seeds: int, epochs: int) -> None:

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from gearjax import build, settings
 from gearjax.classifier import Classifier, Outputs
-from gearjax.data import readers
 from gearjax.data.recording import Channels, Sensors, resample, unnamed
 from gearjax.errors import InputError, suggest
+from gearjax.io import readers
 from gearjax.preprocess import CHUNK
 from gearjax.runs import Run, StoredModel
 

@@ -12,13 +12,13 @@ from gearjax.errors import InputError, suggest
 Settings = dict[str, Any]  # by dotted key, checked, and plain enough for JSON
 
 DATASETS = {
-    "simulated": "gearjax.data.simulated:simulated",
-    "cwru48": "gearjax.data.cwru:cwru48",
-    "cwru12": "gearjax.data.cwru:cwru12",
-    "phm09": "gearjax.data.phm09:phm09",
-    "phm09_helical": "gearjax.data.phm09:phm09_helical",
-    "seu": "gearjax.data.seu:seu",
-    "folder": "gearjax.data.folder:folder",
+    "simulated": "gearjax.datasets.simulated:simulated",
+    "cwru48": "gearjax.datasets.cwru:cwru48",
+    "cwru12": "gearjax.datasets.cwru:cwru12",
+    "phm09": "gearjax.datasets.phm09:phm09",
+    "phm09_helical": "gearjax.datasets.phm09:phm09_helical",
+    "seu": "gearjax.datasets.seu:seu",
+    "folder": "gearjax.datasets.folder:folder",
 }
 VIEWS = (
     "waveform",

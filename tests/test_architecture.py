@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).parent.parent / "gearjax"
 # A module may import from its own layer and from those before it.
 LAYERS = [
     "errors devices limits plugins storage settings cli",
-    "signal data models views runs",
+    "signal data io datasets models views runs",
     "preprocess config",
     "training report",
     "build classifier",

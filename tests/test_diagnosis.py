@@ -9,7 +9,7 @@ from scipy.io import wavfile
 
 import gearjax
 from gearjax import InputError
-from gearjax.data.simulated import simulated
+from gearjax.datasets.simulated import simulated
 
 QUIET = dict(verbose=False, report=False)
 

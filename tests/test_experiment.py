@@ -6,7 +6,7 @@ import pytest
 
 import gearjax
 from gearjax import InputError, config, jobs, plan
-from gearjax.data.simulated import simulated
+from gearjax.datasets.simulated import simulated
 from gearjax.training import step
 
 QUIET = dict(verbose=False, report=False)

@@ -11,7 +11,7 @@ import pytest
 
 import gearjax
 from gearjax import InputError, runs
-from gearjax.data.simulated import simulated
+from gearjax.datasets.simulated import simulated
 from gearjax.jobs import Worker
 from gearjax.report import page, spreadsheets
 from gearjax.training import checkpoints

@@ -1,1 +1,1 @@
-"""Recordings: reading them, checking them, and splitting them into windows."""
+"""Recordings, their checks, and their division into splits and windows."""

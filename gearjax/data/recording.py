@@ -27,6 +27,7 @@ class Recording:
     fault: str = ""  # the label without its size
     size: str = ""  # how severe the fault is
     columns: tuple[str, ...] = ()  # every channel of the file, chosen or not
+    left_out: tuple[tuple[str, str], ...] = ()  # (name, why) for the rest of the file
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Channels:
     samples: dict[str, np.ndarray]  # name: (time,)
     sample_rate: float | None = None  # Hz
     problems: dict[str, str] = field(default_factory=dict)  # name: why it cannot be used
+    left_out: dict[str, str] = field(default_factory=dict)  # name: why it is no sensor
+    part: str = ""  # which of a file's several recordings, such as a sheet's name
+    label: str = ""  # from the file's own label column
 
     @classmethod
     def of(

@@ -8,8 +8,9 @@ import pytest
 import scipy.signal
 
 from gearjax import InputError
-from gearjax.data import cwru, dataset, phm09, public, seu, simulated
+from gearjax.data import dataset
 from gearjax.data.protocols import Protocols
+from gearjax.datasets import cwru, phm09, public, seu, simulated
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from scipy.io import wavfile
 
 from gearjax import InputError
 from gearjax.data import dataset
-from gearjax.data.folder import folder
+from gearjax.datasets.folder import folder
 
 
 @pytest.fixture

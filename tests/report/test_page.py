@@ -2,7 +2,7 @@ import shutil
 from dataclasses import replace
 
 import gearjax
-from gearjax.data.simulated import simulated
+from gearjax.datasets.simulated import simulated
 
 FIGURES = "confusion curves denoising seeds snr spectra stft tsne variants waveforms".split()
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gearjax import InputError, signal
-from gearjax.data.readers import read
+from gearjax.io.readers import read
 
 TIME = np.arange(1024)
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gearjax import devices
-from gearjax.data import public, readers
 from gearjax.data.recording import Recording, Sensors
+from gearjax.datasets import public
 from gearjax.errors import InputError
+from gearjax.io import readers
 
 URL = (
     "https://raw.githubusercontent.com/mingzhangPHD/Supplementary-Dataset/"

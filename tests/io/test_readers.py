@@ -6,7 +6,7 @@ import scipy.io
 from nptdms import ChannelObject, TdmsWriter
 
 from gearjax import InputError
-from gearjax.data import readers
+from gearjax.io import readers
 
 X = (np.random.default_rng(0).normal(size=(2, 500)) / 8).astype("f4")
 TABLE = pd.DataFrame({"Time [s]": np.arange(500) / 4000, "a": X[0], "b": X[1]})

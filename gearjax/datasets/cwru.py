@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gearjax.data import public, readers
 from gearjax.data.recording import Recording, Sensors, resample
+from gearjax.datasets import public
 from gearjax.errors import InputError
+from gearjax.io import readers
 
 URL = "https://engineering.case.edu/sites/default/files/"
 _FAULTS = ("normal", "inner", "ball", "outer")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gearjax.data.clock import channels_from_columns
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError
+from gearjax.io.clock import channels_from_columns
 
 _HEAD_LINES = 400  # the samples must begin within these
 _MOST_COLUMNS = 128

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gearjax import InputError
-from gearjax.data import tables
+from gearjax.io import tables
 
 VALUES = np.random.default_rng(0).normal(size=(600, 2)).round(5)
 LINES = [f"{a},{b}" for a, b in VALUES]

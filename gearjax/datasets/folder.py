@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gearjax import devices, limits
-from gearjax.data import manifest, readers, tables
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.errors import InputError
+from gearjax.io import manifest, readers, tables
 
 _STRAY = re.compile(r"[.~].*|__MACOSX|__pycache__|(read_?me|licen[cs]e)\b.*", re.IGNORECASE)
 _log = logging.getLogger(__name__)

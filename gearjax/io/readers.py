@@ -11,15 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gearjax.data import public, tables
-from gearjax.data.clock import channels_from_columns
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError, blaming
+from gearjax.io import tables
+from gearjax.io.clock import channels_from_columns
 
 MAX_FILE_BYTES = 2**31
 _RATE = re.compile(r"fs|sr|rate|sampl(e|ing)[_ ]?(rate|freq\w*)(_hz)?", re.IGNORECASE)
 _CWRU = re.compile(r"X(\d+)_(DE|FE|BA)_time")
 _SHORTEST = 32  # an array with fewer values is a setting, not a signal
+
+
+def read_all(path: Path) -> list[Channels]:
+    """Each recording that the file holds."""
+    return [read(path)]
 
 
 def read(path: Path) -> Channels:
@@ -100,7 +105,8 @@ def _cwru_variables(path: Path, variables: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     found = {match[2]: variables[match[0]] for match in matches if int(match[1]) in own}
     number = 174 if own == {173} else min(own)
-    rates = {int(x["number"]): int(x["rate"]) for x in public.catalogue("cwru")}
+    catalogue = pd.read_csv(Path(__file__).parent.parent / "datasets/cwru.csv")
+    rates = dict(zip(catalogue["number"], catalogue["rate"], strict=True))
     rate = {"fs": rates[number]} if number in rates else {}
     settings = {name: x for name, x in variables.items() if _RATE.fullmatch(name)}
     return {name: found[name] for name in ("DE", "FE", "BA") if name in found} | rate | settings
