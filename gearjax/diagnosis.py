@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from gearjax import build, settings
 from gearjax.classifier import Classifier, Outputs
-from gearjax.data.recording import Channels, Sensors, resample, unnamed
+from gearjax.data.rates import resample
+from gearjax.data.recording import Channels, Sensors, unnamed
 from gearjax.errors import InputError, suggest
 from gearjax.io import readers
 from gearjax.preprocess import CHUNK

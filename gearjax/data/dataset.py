@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gearjax import limits, plugins
-from gearjax.data.recording import Channels, Recording, Sensors, resample
+from gearjax.data.rates import resample
+from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.errors import InputError, blaming
 
 _SAME = 0.99999  # correlation above which two signals are one, up to gain and rounding

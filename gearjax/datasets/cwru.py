@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gearjax.data.recording import Recording, Sensors, resample
+from gearjax.data.rates import resample
+from gearjax.data.recording import Recording, Sensors
 from gearjax.datasets import public
 from gearjax.errors import InputError
 from gearjax.io import readers
