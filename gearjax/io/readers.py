@@ -22,6 +22,20 @@ _CWRU = re.compile(r"X(\d+)_(DE|FE|BA)_time")
 _SHORTEST = 32  # an array with fewer values is a setting, not a signal
 
 
+def is_recording(path: Path) -> bool:
+    """By its suffix or, for a name such as 2003.10.22.12.06.24, by whether it holds a table."""
+    if path.is_dir():
+        return False
+    if _has_extension(path):
+        return path.suffix.lower() in READERS
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return tables.is_table(file.read(2**16))
+
+
+def _has_extension(path: Path) -> bool:
+    return bool(re.fullmatch(r"\.[a-z]\w{0,7}", path.suffix, re.IGNORECASE))
+
+
 def read_all(path: Path) -> list[Channels]:
     """Each recording that the file holds."""
     return [read(path)]
@@ -29,7 +43,7 @@ def read_all(path: Path) -> list[Channels]:
 
 def read(path: Path) -> Channels:
     """Every channel of the file, and its sampling rate if it states one."""
-    suffix = path.suffix.lower()
+    suffix = path.suffix.lower() if _has_extension(path) else ".txt"
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
     if suffix not in READERS:

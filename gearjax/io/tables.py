@@ -41,6 +41,15 @@ class _Layout:
     stamps: list[int]  # columns of dates or times of day
 
 
+def is_table(head: str) -> bool:
+    """Whether text that begins so holds columns of numbers."""
+    lines = head.split("\n", _HEAD_LINES)[:-1]
+    try:
+        return "\0" not in head and len(lines) >= 16 and bool(_layout("", lines))
+    except InputError as error:
+        return not isinstance(error, NoTable)
+
+
 def parse(source: str, text: str) -> Channels:
     """The numeric columns of a delimited table."""
     if "\0" in text[:1000]:
