@@ -1,13 +1,16 @@
 """All seeds of a trained model, from denoised windows to classes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gearjax import devices
+from gearjax import devices, probes
+from gearjax.fingerprints import Fingerprint
 from gearjax.models import Network, svc
 from gearjax.preprocess import Preprocess
 from gearjax.training import loop
@@ -39,6 +42,11 @@ class Classifier:
         """Runs every seed's network on (windows, sensors, length)."""
         chunks = self.preprocess.input_chunks(self.arrays["scalers"], denoised)
         return Outputs(*loop.infer(self.network, *self._placed, chunks, len(denoised)))
+
+    def probe(self) -> Callable[[], Fingerprint]:
+        """A function that shows what today's code makes of the first finite seed's weights."""
+        variables = jax.tree.map(lambda x: x[self.seeds[0]], self.arrays["variables"])
+        return probes.of_inference(self.network, self.preprocess, variables, self.arrays["scalers"])
 
     def with_svcs(
         self, train: Outputs, labels: np.ndarray, c: float, gamma: float | str

@@ -1,7 +1,8 @@
 """A stored model, applied to new recordings with the run's own preprocessing."""
 
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gearjax import build, settings
+from gearjax import build, fingerprints, plugins, probes, settings
 from gearjax.classifier import Classifier, Outputs
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Sensors, unnamed
-from gearjax.errors import InputError, suggest
+from gearjax.errors import InputError, blaming, suggest
 from gearjax.io import readers
 from gearjax.preprocess import CHUNK
 from gearjax.runs import Run, StoredModel
@@ -56,6 +57,9 @@ class Model:
                 f"Every seed in {stored.folder} diverged. Train again with a lower "
                 "train.learning_rate."
             )
+        self._refuse_edits: Callable[[], None] = lambda: None
+        if card.get("fingerprint"):
+            self._refuse_edits = _guard(stored, self._classifier)
 
     def predict(
         self,
@@ -99,6 +103,7 @@ class Model:
         return self.seeds.index(seed)
 
     def _outputs(self, windows: np.ndarray) -> Iterator[Outputs]:
+        self._refuse_edits()
         steps = self._classifier.preprocess
         for start in range(0, len(windows), 4 * CHUNK):
             outputs = self._classifier.outputs(
@@ -205,4 +210,39 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
             f"{run.directory} has not finished training {variant}. Repeat the run's command to go "
             "on."
         )
+    for path in plugins.in_model(stored.card["settings"]):
+        # Only a run of 0.1.0 lists plug-ins here, and it holds no fingerprint.
+        checksum = run.manifest["checksums"].get(path)
+        if checksum and checksum != plugins.source_checksum(path):
+            logging.getLogger(__name__).warning(
+                "The file of %s has changed since %s was trained. If it now computes something "
+                "else, the verdicts are wrong: restore it, or train again.",
+                path,
+                run.directory,
+            )
     return Model(stored)
+
+
+def _guard(stored: StoredModel, classifier: Classifier) -> Callable[[], None]:
+    """Refuses plug-ins that no longer compute what was trained, and returns that check.
+
+    A notebook can edit them after loading too. So the model is compiled now, from the checked
+    code; whenever JAX forgets that program, it also traces the check anew.
+    """
+    paths = ", ".join(plugins.in_model(stored.card["settings"]))
+    subject = f"The code of {paths} has changed since {stored.folder} was trained"
+    fix = "Restore that code and its helpers, or train again."
+    probes.forget_traces()
+    with blaming(subject, fix):
+        probe = classifier.probe()
+
+    def check() -> None:
+        with blaming(subject, fix):
+            what = fingerprints.change(stored.card["fingerprint"], probe())
+        if what:
+            raise InputError(f"{subject}: the same weights give other {what}. {fix}")
+
+    check()
+    steps = classifier.preprocess
+    classifier.outputs(np.zeros((1, len(steps.sensors), steps.length), "f4"))
+    return check

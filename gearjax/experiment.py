@@ -137,6 +137,8 @@ def _manifest(study: settings.Settings, work: plan.Plan, command: str | None) ->
         ],
         data=class_table(work.jobs[0]).to_dict("list"),
         checksums=work.checksums(),
+        sources=work.sources(),
+        fingerprints=work.fingerprints(),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from gearjax import build
+from gearjax import build, plugins
 from gearjax.classifier import Classifier
 from gearjax.console import Console
 from gearjax.plan import Job
@@ -75,6 +75,10 @@ class Worker:
                 name: softmax.outputs(self.windows(job, "test", snr))
                 for name, snr in job.tests.items()
             }
+            fingerprint = None
+            if plugins.in_model(job.settings) and len(softmax.seeds):
+                probe = softmax.probe()
+                fingerprint = probe()
         train_outputs = None
         for variant, settings in job.variants.items():
             classifier = softmax
@@ -117,6 +121,7 @@ class Worker:
                 recordings=[job.dataset.recordings[index].name for index in names],
                 settings=settings,
                 results=results,
+                fingerprint=fingerprint,
             )
             records = dict(
                 history=trained.history,

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from gearjax import build, devices, limits, plugins
+from gearjax import build, devices, limits, plugins, probes
 from gearjax.data import dataset as datasets
 from gearjax.data.dataset import Dataset
 from gearjax.data.protocols import Fold, Protocols
 from gearjax.data.recording import Recording
-from gearjax.errors import InputError
+from gearjax.errors import InputError, blaming
+from gearjax.fingerprints import Fingerprint
 from gearjax.preprocess import Preprocess
 from gearjax.settings import DATASETS, Settings, section
 from gearjax.training.step import Trainer
@@ -44,23 +46,37 @@ class Plan:
     jobs: list[Job]
 
     def checksums(self) -> dict[str, str]:
-        """Of everything outside the config that decides the results: recordings and plug-ins."""
+        """Of the recordings."""
         checksums: dict[str, str] = {}
         for number, dataset in enumerate(
             {id(job.dataset): job.dataset for job in self.jobs}.values()
         ):
             suffix = f" (data {number + 1})" if number else ""
             checksums |= {name + suffix: x for name, x in dataset.checksums().items()}
-        for job in self.jobs:
-            specs = [*job.settings["model.encoder"], job.settings["model.temporal"]]
-            for path in [*job.settings["model.views"], *(x["target"] for x in specs if x)]:
-                if ":" in path and not path.startswith("gearjax."):
-                    checksums[path] = plugins.source_checksum(path)
         return checksums
+
+    def sources(self) -> dict[str, str]:
+        """The checksum of each plug-in's file."""
+        paths = [path for job in self.jobs for path in plugins.in_model(job.settings)]
+        return {path: plugins.source_checksum(path) for path in paths}
+
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        """Of each variant that has plug-ins, on its first fold."""
+        probe = cache(probes.of_training)  # variants often share their model
+        found: dict[str, Fingerprint] = {}
+        for job in self.jobs:
+            paths = plugins.in_model(job.settings)
+            if paths and not job.variants.keys() <= found.keys():
+                fix = "A plug-in must also run with train=True, and have a gradient."
+                with blaming(f"The model with {', '.join(paths)} failed", fix):
+                    found |= dict.fromkeys(job.variants, probe(job.trainer.network, job.preprocess))
+        return found
 
 
 def make(variants: dict[str, Settings], recordings: Sequence[Recording] | None = None) -> Plan:
     """Reads the data and lays out the jobs, fold by fold, so that they can share its windows."""
+    if any(map(plugins.in_model, variants.values())):
+        probes.forget_traces()
     for settings in variants.values():
         build.network(settings, classes=2)  # a missing plug-in is refused before any file is read
     loaded: dict[str, Dataset] = {}

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import inspect
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,13 @@ def resolve(path: str) -> Any:
     fix = 'Write "module:name", with the module in the working directory or on PYTHONPATH.'
     with blaming(f"{path} cannot be imported", fix):
         return getattr(importlib.import_module(module), name)
+
+
+def in_model(settings: Mapping[str, Any]) -> list[str]:
+    """The views, encoders and temporal layer of a variant that are not gearjax's own."""
+    specs = [*settings["model.encoder"], settings["model.temporal"]]
+    paths = [*settings["model.views"], *(spec["target"] for spec in specs if spec)]
+    return [x for x in dict.fromkeys(paths) if ":" in x and not x.startswith("gearjax.")]
 
 
 def source_checksum(path: str) -> str:

@@ -1,11 +1,10 @@
 """What a run directory holds. docs/runs.md describes the format."""
 
-import hashlib
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from gearjax import storage
+from gearjax import identity, storage
 from gearjax.errors import InputError, blaming
 
 FORMAT = 1
@@ -23,7 +22,6 @@ MANIFEST = "run.json"
 HISTORY = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 _LOCK = ".lock"
 _HARMLESS = {_LOCK, MANIFEST + storage.PARTIAL, ".DS_Store"}
-_NOT_IDENTITY = ("data.root", "train.seed_group")  # the data is known by its checksums
 
 
 @dataclass(frozen=True)
@@ -130,35 +128,48 @@ def slug(text: str) -> str:
 
 
 def default_directory(manifest: Mapping[str, Any]) -> Path:
-    """Named by all that decides the results, so that different runs never meet."""
+    """The directory under runs/ that holds this very run, or else a new one.
+
+    It is found by its content, since a new config key changes the digest in the name, and a
+    fingerprint, which is equal only up to rounding, cannot be part of a digest.
+    """
     config = manifest["config"]
-    digest = hashlib.sha256(
-        json.dumps([_identity(config), manifest["checksums"]]).encode()
-    ).hexdigest()
-    return Path("runs", f"{slug(config['name'])}-{slug(config['data.dataset'])}-{digest[:10]}")
+    prefix = f"{slug(config['name'])}-{slug(config['data.dataset'])}-"
+    taken = set()
+    for directory in sorted(Path("runs").glob(prefix + "[0-9a-f]" * 10 + "*")):
+        with suppress(InputError):
+            stored = Run(directory).manifest
+            if stored["variants"] == manifest["variants"] and not (
+                identity.config_changes(stored["config"], config)
+                or identity.content_changes(stored, manifest)
+            ):
+                return directory
+            taken.add(directory)
+    name = prefix + identity.digest(manifest)
+    directory, number = Path("runs", name), 1
+    while directory in taken:
+        number += 1
+        directory = Path("runs", f"{name}-{number}")
+    return directory
 
 
 def refuse_foreign(
-    directory: Path, config: Mapping[str, Any], checksums: Mapping[str, str] | None = None
+    directory: Path, config: Mapping[str, Any], manifest: Mapping[str, Any] | None = None
 ) -> None:
-    """Passes only if the directory is new, empty, or this very run's."""
+    """Passes only if the directory is new, empty, or this very run's.
+
+    Without the `manifest`, which needs the data, only the config is compared.
+    """
     fix = "Choose another --workdir, or leave it out to get a new one."
     if (directory / MANIFEST).exists():
         stored = Run(directory).manifest
-        if changes := _differences(_identity(stored["config"]), _identity(config)):
-            listed = [
-                f"{key} is {old!r} there and {new!r} here" for key, (old, new) in changes.items()
-            ]
+        if changes := identity.config_changes(stored["config"], config):
             raise InputError(
-                f"{directory} holds a run of another config: {'; '.join(listed[:5])}. {fix}"
+                f"{directory} holds a run of another config: {'; '.join(changes[:5])}. {fix}"
             )
-        if checksums is not None and (changes := _differences(stored["checksums"], checksums)):
-            listed = [
-                f"{name} {'is new' if old is None else 'is gone' if new is None else 'has changed'}"
-                for name, (old, new) in changes.items()
-            ]
+        if manifest is not None and (changes := identity.content_changes(stored, manifest)):
             raise InputError(
-                f"{directory} holds a run on other data or code: {'; '.join(listed[:5])}. {fix}"
+                f"{directory} holds a run on other data or code: {'; '.join(changes[:5])}. {fix}"
             )
     elif directory.is_file():
         raise InputError(f"{directory} is a file, not a directory. {fix}")
@@ -191,21 +202,11 @@ def locked(directory: Path) -> Iterator[None]:
 @contextmanager
 def claim(directory: Path, manifest: dict[str, Any]) -> Iterator[Run]:
     """Starts a run in the directory, or goes on with the same run."""
-    refuse_foreign(directory, manifest["config"], manifest["checksums"])
+    refuse_foreign(directory, manifest["config"], manifest)
     with locked(directory):
-        refuse_foreign(directory, manifest["config"], manifest["checksums"])
+        refuse_foreign(directory, manifest["config"], manifest)
         if not (directory / MANIFEST).exists():
             storage.write_text(
                 directory / MANIFEST, json.dumps({"format": FORMAT} | manifest, indent=1)
             )
         yield Run(directory)
-
-
-def _identity(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in _NOT_IDENTITY}
-
-
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    return {
-        key: (old.get(key), new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key)
-    }

@@ -7,10 +7,10 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent / "gearjax"
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    "errors devices limits plugins storage settings cli",
+    "errors devices limits plugins storage settings cli fingerprints identity",
     "signal data io datasets models views runs",
     "preprocess config",
-    "training report",
+    "training report probes",
     "build classifier",
     "plan console jobs exhibits diagnosis",
     "experiment",

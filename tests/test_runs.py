@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import gearjax
-from gearjax import InputError, runs
+from gearjax import InputError, runs, settings
 from gearjax.datasets.simulated import simulated
 from gearjax.jobs import Worker
 from gearjax.report import page, spreadsheets
@@ -44,6 +44,23 @@ def test_other_data_is_refused_and_gets_another_default_directory(tiny, tmp_path
     with pytest.raises(InputError, match="normal 0 has changed"):
         gearjax.run(tiny(), run, recordings=changed, **QUIET)
     assert gearjax.run(tiny(), recordings=changed, **QUIET).directory != run.directory
+
+
+def test_a_new_key_leaves_an_unfinished_run_to_go_on(tiny, finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old = shutil.copytree(finished.directory, runs.default_directory(finished.manifest))
+    shutil.rmtree(old / "models")
+    monkeypatch.setitem(settings.SCHEMA, "test.novel", ((1, 2), settings.rule_for("test.snr_db")))
+    assert gearjax.run(tiny(), **QUIET).directory == old
+    assert len(gearjax.run(tiny(), old, **QUIET).models()) == 1
+    with pytest.raises(InputError, match=r"test\.novel is \[1, 2\] there and \[3\] here"):
+        gearjax.run(tiny(test__novel=[3]), old, **QUIET)
+
+
+def test_a_released_runs_default_directory_is_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old = shutil.copytree(STORED[0], Path("runs/stored-simulated-0123456789"))
+    assert gearjax.run(str(STORED[0]), **QUIET).directory == old
 
 
 def test_somebodys_files_are_refused(tiny, tmp_path):
