@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from gearjax.data import summary
 from gearjax.plan import Job, Plan
 
 
@@ -57,7 +58,7 @@ class Console:
             dataset, fold, window = job.dataset, job.fold, job.settings["data.window"]
             rate = dataset.sample_rate
             sizes = ", ".join(
-                f"{name} {len(part)} ({part.disjoint(window)} disjoint)"
+                f"{name} {len(part)} ({part.disjoint(window, dataset.places)} disjoint)"
                 for name, part in dict(
                     train=fold.train, validation=fold.validation, test=fold.test
                 ).items()
@@ -69,10 +70,17 @@ class Console:
                     f"Data: {job.settings['data.dataset']}, sensors {', '.join(dataset.sensors)}, "
                     + (f"{rate:g} Hz{origin}" if rate else "sampling rate unknown")
                 )
+                for note in summary.notes(dataset):
+                    self.say(note)
                 self.say(class_table(job).to_string(index=False))
             self.say(
                 f"{fold.name}, {job.settings['data.split']} split, windows of {window}: {sizes}"
             )
+
+    def show_files(self, plan: Plan) -> None:
+        for dataset in {id(job.dataset): job.dataset for job in plan.jobs}.values():
+            folds = {id(job.fold): job.fold for job in plan.jobs if job.dataset is dataset}
+            self.say("\n".join(summary.files(dataset, list(folds.values()))))
 
     def show_results(self, results: pd.DataFrame) -> None:
         for (variant, test), rows in results.groupby(["variant", "test"], sort=False):

@@ -14,6 +14,7 @@ from gearjax import build, fingerprints, plugins, probes, settings
 from gearjax.classifier import Classifier, Outputs
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Sensors, unnamed
+from gearjax.data.sensors import lone_array
 from gearjax.errors import InputError, blaming, suggest
 from gearjax.io import readers
 from gearjax.preprocess import CHUNK
@@ -48,6 +49,7 @@ class Model:
         self.classes: list[str] = card["classes"]
         self.sensors: list[str] = card["sensors"]
         self.sample_rate: float | None = card["sample_rate"]
+        self._band: float | None = card.get("band")
         self.window: int = own["data.window"]
         network = build.network(own, len(self.classes))
         self._classifier = Classifier(build.preprocess(own, self.sensors), network, stored.arrays())
@@ -137,7 +139,7 @@ class Model:
         signal, stated = recording.signal, rate or channels.sample_rate
         rate = stated or self._training_rate(channels.source)
         if rate and self.sample_rate:
-            signal = resample(signal, rate, self.sample_rate)
+            signal = resample(signal, rate, self.sample_rate, self._band)
         if (count := signal.shape[1] // self.window) == 0:
             raise InputError(
                 f"{channels.source} has {signal.shape[1]} samples at the run's rate: shorter than "
@@ -161,6 +163,8 @@ class Model:
             raise InputError(
                 "The windows have missing or non-finite samples. Leave those windows out."
             )
+        if self.sample_rate:
+            windows = resample(windows, self.sample_rate, self.sample_rate, self._band)
         return windows, dict(
             sensors=tuple(self.sensors), sample_rate=self.sample_rate, rate_assumed=not rate
         )
@@ -171,6 +175,8 @@ class Model:
         if theirs != unnamed(len(theirs)) and trained != unnamed(len(trained)):
             if {x.casefold() for x in self.sensors} <= {x.casefold() for x in theirs}:
                 return self.sensors
+            if len(theirs) == len(trained) and lone_array(theirs) and lone_array(trained):
+                return [trained.index(name) for name in self.sensors]
         elif len(theirs) == len(self.sensors) and channels.source == "The array":
             return range(len(theirs))
         elif len(theirs) == len(trained):

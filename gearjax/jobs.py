@@ -118,6 +118,7 @@ class Worker:
                 columns=job.dataset.recordings[0].columns,
                 sample_rate=job.dataset.sample_rate,
                 source_rates=job.dataset.source_rates,
+                band=job.dataset.band,
                 recordings=[job.dataset.recordings[index].name for index in names],
                 settings=settings,
                 results=results,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gearjax import cli
 from gearjax.errors import InputError, blaming
-from gearjax.settings import DATASETS, SCHEMA
+from gearjax.settings import DATASETS, SCHEMA, Settings
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -27,6 +27,7 @@ def main(arguments: Sequence[str]) -> int:
         help="a config file, a bundled study, or a run directory to repeat",
     )
     add("--workdir", metavar="DIR", help="the run directory (default: a new one under runs/)")
+    add("--dry-run", action="store_true", help="show how each file is read and split; do no more")
     add("--no-report", action="store_true", help="write the results, but draw nothing")
     add(
         "--distributed",
@@ -57,7 +58,9 @@ def main(arguments: Sequence[str]) -> int:
     from gearjax import config
 
     study = config.override(config.load_config(flags.config), typed)
-    config.variants(study)
+    variants = config.variants(study)
+    if flags.dry_run:
+        return _dry_run(variants)
     cli.cache_compilations()
     if flags.distributed or flags.cluster:
         _join_cluster(flags.cluster)
@@ -71,6 +74,16 @@ def main(arguments: Sequence[str]) -> int:
     if jax.process_index() == 0 and not survived.all():
         failed = ", ".join(survived.index[~survived])
         return cli.complain(f"Every seed of {failed} diverged. Lower train.learning_rate.", 1)
+    return 0
+
+
+def _dry_run(variants: dict[str, Settings]) -> int:
+    from gearjax import plan
+    from gearjax.console import Console
+
+    work, console = plan.make(variants), Console(verbose=True)
+    console.show_files(work)
+    console.show_data(work)
     return 0
 
 

@@ -53,6 +53,8 @@ class Plan:
         ):
             suffix = f" (data {number + 1})" if number else ""
             checksums |= {name + suffix: x for name, x in dataset.checksums().items()}
+        for job in self.jobs:
+            checksums |= job.fold.checksums()
         return checksums
 
     def sources(self) -> dict[str, str]:
@@ -97,9 +99,8 @@ def make(variants: dict[str, Settings], recordings: Sequence[Recording] | None =
             key: test[key] for key in ("held_out", "shots")
         }
         cutting = _key([source, options, test["protocols"]])
-        cut[cutting] = cut.get(cutting) or Protocols(dataset.recordings, **options).folds(
-            test["protocols"]
-        )
+        protocols = Protocols(dataset.recordings, places=dataset.places, **options)
+        cut[cutting] = cut.get(cutting) or protocols.folds(test["protocols"])
         for name, own in _for_each_sensor(template, settings, dataset.sensors).items():
             if name in names:
                 raise InputError(f"Two variants are named {name}. Rename one.")

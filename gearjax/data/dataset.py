@@ -2,20 +2,23 @@
 
 import hashlib
 import inspect
-import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from gearjax import limits, plugins
-from gearjax.data.rates import resample
+from gearjax import devices, limits, plugins
+from gearjax.data import overlap, rates
 from gearjax.data.recording import Channels, Recording, Sensors
+from gearjax.data.sensors import aligned, as_in, refuse_copies
 from gearjax.errors import InputError, blaming
 
-_SAME = 0.99999  # correlation above which two signals are one, up to gain and rounding
-_HEAD = 512  # samples that fingerprint a recording
+
+class Origin(NamedTuple):
+    """A recording as it was read."""
+
+    sensors: tuple[str, ...]  # by its own names, in its own order
+    sample_rate: float | None  # Hz
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,19 @@ class Dataset:
     """Recordings with the same sensors, in the same order, at the same rate."""
 
     recordings: Sequence[Recording]
-    sample_rate: float | None  # Hz
-    source_rates: tuple[float, ...]  # Hz, before resampling
+    origins: Sequence[Origin]  # of each recording
+    places: overlap.Places  # of the recordings that share samples
+    sample_rate: float | None = None  # Hz
+    band: float | None = None  # Hz from which all were emptied, if their rates differed
 
     @property
     def sensors(self) -> tuple[str, ...]:
         return self.recordings[0].sensors
+
+    @property
+    def source_rates(self) -> tuple[float, ...]:
+        """In Hz, before resampling."""
+        return tuple(sorted({x.sample_rate for x in self.origins if x.sample_rate}))
 
     def checksums(self) -> dict[str, str]:
         """Each recording's SHA-256, over its samples and all that is said about them."""
@@ -58,19 +68,26 @@ def call(target: str, seed: int, **options: Any) -> list[Recording]:
 
 def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
     """Checks recordings that did not come from a file as if they had, and chooses sensors."""
-    adopted = []
+    adopted, first = [], None
     for index, x in enumerate(recordings):
         if not isinstance(x, Recording):
             raise InputError(f"Recording {index} is a {type(x).__name__}. Use gearjax.Recording.")
-        if not x.columns or sensors:
-            chosen = Channels.of(x.name or f"recording {index}", x.signal, x.sensors).choose(
-                sensors, ""
+        if x.columns and not sensors:
+            adopted.append(x)
+            continue
+        channels = Channels.of(x.name or f"recording {index}", x.signal, x.sensors)
+        first = first or channels
+        adopted.append(
+            channels.choose(
+                as_in(first, channels, sensors),
+                str(x.label),
+                sample_rate=x.sample_rate,
+                condition=str(x.condition),
+                split=x.split,
+                fault=str(x.fault),
+                size=str(x.size),
             )
-            described = {
-                name: str(getattr(x, name)) for name in ("label", "condition", "fault", "size")
-            }
-            x = replace(chosen, sample_rate=x.sample_rate, split=x.split, **described)  # type: ignore[arg-type]
-        adopted.append(x)
+        )
     return adopted
 
 
@@ -84,96 +101,36 @@ def assemble(
     labels = list(dict.fromkeys(x.label for x in recordings))
     if len(labels) < 2:
         raise InputError(f"The data has the classes {labels}. Give recordings of at least two.")
-    recordings = [_ordered_like(recordings[0], x, by_position) for x in recordings]
-    for recording in recordings:
-        _refuse_copied_sensors(recording)
-    _refuse_copied_recordings(recordings)
+    name, count = Counter(x.name for x in recordings).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"Two recordings are named {name}. Give each a name of its own.")
+    own_sensors = [x.sensors for x in recordings]
+    recordings = aligned(recordings, by_position)
+    refuse_copies(recordings)
 
-    rates = _rates(recordings, sample_rate, resample_to)
-    if not rates:
-        return Dataset(recordings, None, ())
-    target = float(resample_to or min(rates))
-    size = sum(x.signal.nbytes * target / rate for x, rate in zip(recordings, rates, strict=True))
-    limits.require_host_memory(size, "Resampling", "Lower data.resample_to.")
-    resampled = [
-        replace(x, signal=resample(x.signal, rate, target), sample_rate=target)
-        for x, rate in zip(recordings, rates, strict=True)
-    ]
-    return Dataset(resampled, target, tuple(sorted(set(rates))))
+    own_rates = rates.source_rates(recordings, sample_rate, resample_to)
+    if not own_rates:
+        origins = [Origin(sensors, None) for sensors in own_sensors]
+        return Dataset(recordings, origins, overlap.find(recordings))
+    origins = list(map(Origin, own_sensors, own_rates))
+    return _at_one_rate(recordings, origins, own_rates, float(resample_to or min(own_rates)))
 
 
-def _rates(
-    recordings: Sequence[Recording], declared: float | None, target: float | None
-) -> list[float]:
-    """Each recording's rate in Hz; empty if none is known."""
-    stated = [float(x.sample_rate) for x in recordings if x.sample_rate]
-    silent = [x.name for x in recordings if not x.sample_rate]
-    if declared and not silent and not np.isclose(stated, declared, rtol=1e-3).any():
-        raise InputError(
-            f"data.sample_rate is {declared:g} Hz, but {recordings[0].name} states {stated[0]:g} "
-            "Hz. "
-            "To change the rate use data.resample_to; to correct a file, a manifest's rate column."
-        )
-    if silent and not declared:
-        if stated or target:
-            reason = "other recordings do" if stated else "data.resample_to needs one"
-            raise InputError(
-                f"{silent[0]} states no sampling rate, and {reason}. Set data.sample_rate."
-            )
-        return []
-    return [float(x.sample_rate or declared or 0) for x in recordings]
+def _at_one_rate(
+    recordings: Sequence[Recording], origins: list[Origin], own_rates: list[float], target: float
+) -> Dataset:
+    ratios = [rates.ratio(rate, target) for rate in own_rates]
+    size = sum(x.signal.nbytes * ratio for x, ratio in zip(recordings, ratios, strict=True))
+    limits.require_host_memory(float(size), "Resampling", "Lower data.resample_to.")
+    band = rates.common_band(own_rates, target)
 
+    def resampled(x: Recording, rate: float) -> Recording:
+        return replace(x, signal=rates.resample(x.signal, rate, target, band), sample_rate=target)
 
-def _ordered_like(first: Recording, recording: Recording, by_position: bool) -> Recording:
-    ours, theirs = ([name.casefold() for name in x.sensors] for x in (first, recording))
-    if by_position or ours == theirs:
-        return replace(recording, sensors=first.sensors)
-    if sorted(ours) != sorted(theirs):
-        raise InputError(
-            f"{recording.name} has the sensors {', '.join(recording.sensors)}, but {first.name} "
-            "has "
-            f"{', '.join(first.sensors)}. Choose those they share with data.sensors, by name or "
-            "position."
-        )
-    order = [theirs.index(name) for name in ours]
-    return replace(recording, signal=recording.signal[order], sensors=first.sensors)
-
-
-def _alike(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two (time,) signals are the same over the length they share."""
-    length = min(len(a), len(b), 2**16)
-    a, b = (x[:length] - x[:length].mean(dtype=np.float64) for x in (a, b))
-    return bool(abs(a @ b) > _SAME * np.sqrt((a @ a) * (b @ b)))
-
-
-def _refuse_copied_sensors(recording: Recording) -> None:
-    named = zip(recording.sensors, recording.signal, strict=True)
-    for (name, a), (other, b) in itertools.combinations(named, 2):
-        if _alike(a, b):
-            raise InputError(
-                f"{recording.name}: sensors {name} and {other} are copies of each other, so they "
-                "are "
-                "one sensor and could give the class away. Choose one of them with data.sensors."
-            )
-
-
-def _refuse_copied_recordings(recordings: Sequence[Recording]) -> None:
-    """Sorted by a fingerprint that survives gain and rounding, copies end up side by side."""
-    head = min(_HEAD, *(x.signal.shape[1] for x in recordings))
-    probe = np.random.default_rng(0).normal(size=head)
-
-    def fingerprint(recording: Recording) -> float:
-        start = recording.signal[0, :head] - recording.signal[0, :head].mean(dtype=np.float64)
-        return abs(start @ probe) / (np.linalg.norm(start) or 1)
-
-    for a, b in itertools.pairwise(sorted(recordings, key=fingerprint)):
-        if all(map(_alike, a.signal, b.signal)):
-            a_is, b_is = (f"{x.name} ({' '.join([x.label, x.split]).strip()})" for x in (a, b))
-            raise InputError(
-                f"{a_is} and {b_is} are the same recording: it would be in two classes or splits. "
-                "Remove one."
-            )
-    names = sorted(x.name for x in recordings)
-    for name, other in itertools.pairwise(names):
-        if name == other:
-            raise InputError(f"Two recordings are named {name}. Give each a name of its own.")
+    # Found before resampling, after which a trimmed copy may fall between the samples.
+    places = overlap.find(recordings)
+    for index, (timeline, start) in places.items():
+        if start is not None:
+            places[index] = overlap.Place(timeline, round(start * ratios[index]))
+    recordings = devices.in_threads(resampled, recordings, own_rates)
+    return Dataset(recordings, origins, places, target, band)

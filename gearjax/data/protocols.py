@@ -1,14 +1,19 @@
 """Test protocols: each says which windows a model learns from and which it is tested on."""
 
+import hashlib
+import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gearjax.data import splits
+from gearjax.data import conditions, splits
+from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
 from gearjax.data.splits import Block, Windows
-from gearjax.errors import InputError, suggest
+from gearjax.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,15 +26,30 @@ class Fold:
     train: Windows
     validation: Windows
     test: Windows
+    # What shaped it, besides the config and the recordings' order.
+    decisions: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def checksums(self) -> dict[str, str]:
+        """Of the decisions, which the recordings' own checksums do not cover."""
+        digest = hashlib.sha256(repr(self.decisions).encode()).hexdigest()
+        return {f"the split of the {self.name} test": digest} if self.decisions else {}
+
+    def missing_from(self, part: Windows) -> list[str]:
+        """The classes that have no window there."""
+        return [name for label, name in enumerate(self.classes) if label not in part.label]
 
 
 class Unsupported(InputError):
     """The data lacks what a protocol needs."""
 
 
+class Unsound(Unsupported):
+    """The data is of the kind that a protocol needs, but its score would mislead."""
+
+
 @dataclass(frozen=True)
 class Protocols:
-    """Makes folds from recordings. The fields are the config keys of the same names."""
+    """Makes folds from recordings. `places` is the dataset's; the other fields are config keys."""
 
     recordings: Sequence[Recording]
     window: int
@@ -40,24 +60,23 @@ class Protocols:
     seed: int = 0
     held_out: str | float | None = None
     shots: int = 5
+    places: Places = field(default_factory=dict)
 
     def folds(self, names: Sequence[str]) -> list[Fold]:
-        """The named protocols' folds; "supported" stands for all that suit the data."""
+        """The named protocols' folds, each once."""
         folds: dict[str, Fold] = {}
         for name in names:
-            for fold in self._supported() if name == "supported" else getattr(self, name)():
-                folds[fold.name] = fold
-        return [self._thinned(self._checked(fold)) for fold in folds.values()]
+            folds |= {fold.name: fold for fold in getattr(self, name)()}
+        return [self._finished(fold) for fold in folds.values()]
 
     def clean(self) -> list[Fold]:
         """The default split."""
         if self.split == "disjoint":
             return [self._fold("clean", self._blocks())]
         classes = self._classes()
-        whole = [Block(i, 0, x.signal.shape[1]) for i, x in enumerate(self.recordings)]
         windows = splits.cut_windows(
             self.recordings,
-            whole,
+            splits.whole_blocks(self.recordings),
             lambda x: classes.index(x.label),
             self.window,
             self.windows_per_class,
@@ -67,32 +86,22 @@ class Protocols:
 
     def unseen_condition(self) -> list[Fold]:
         """Learns at the other conditions, and is tested at `held_out`, or the middle one."""
-        conditions = list(dict.fromkeys(x.condition for x in self.recordings))
-        if len(conditions) < 2:
+        known = list(dict.fromkeys(x.condition for x in self.recordings))
+        if len(known) < 2:
             raise Unsupported(
                 "The unseen_condition test needs recordings at two or more conditions. Choose more "
                 "speeds or loads, or add a condition column to the manifest."
             )
-        held = conditions[len(conditions) // 2]
+        held = conditions.middle(known)
         if self.held_out is not None:
-            wanted = (
-                f"{self.held_out:g}"
-                if not isinstance(self.held_out, str)
-                else self.held_out.casefold()
-            )
-            matches = [x for x in conditions if wanted == x.casefold()] or [
-                x for x in conditions if wanted == x.casefold().partition(" ")[0]
-            ]
-            if len(matches) != 1:
-                raise InputError(
-                    f"test.held_out is {wanted}, which is not one condition. "
-                    f"{suggest(wanted, conditions)}"
-                )
-            held = matches[0]
+            held = conditions.named(self.held_out, known)
         train, validation, test = self._blocks()
         seen = [self._where(part, lambda x: x.condition != held) for part in (train, validation)]
         unseen = self._where(test, lambda x: x.condition == held)
-        return [self._checked(self._fold("unseen_condition", [*seen, unseen]))]
+        fold = self._fold("unseen_condition", [*seen, unseen])
+        if self.held_out is None and held != known[len(known) // 2]:
+            fold = replace(fold, decisions=(f"held out {held}",))
+        return [self._checked(fold, f"Add one at {held}, or choose another test.held_out.")]
 
     def few_shot(self) -> list[Fold]:
         """Sees only the first `shots` windows of each training recording; has no validation set."""
@@ -102,17 +111,28 @@ class Protocols:
         return [replace(few, test=self._fold("few_shot", [[], [], test]).test)]
 
     def unseen_size(self) -> list[Fold]:
-        """Names the fault, with one fold for each size that is left out."""
+        """Names the fault, with one fold for each size that every fault has, which is left out."""
         sized = [x for x in self.recordings if x.size and x.fault]
         sizes = list(dict.fromkeys(x.size for x in sized))
-        if len(sizes) < 2 or len({x.fault for x in sized}) < 2:
+        faults = {x.fault for x in sized}
+        common = [size for size in sizes if {x.fault for x in sized if x.size == size} == faults]
+        if len(sizes) < 2 or len(faults) < 2:
             raise Unsupported(
                 "The unseen_size test needs two or more faults in two or more sizes. Use CWRU, "
                 "or add fault and size columns to the manifest."
             )
+        if not common:
+            raise Unsound(
+                "The unseen_size test needs a size that every fault has, and there is none. "
+                "Give the faults' sizes the same names, such as small and large."
+            )
         relabelled = [replace(x, label=x.fault if x.size else "") for x in self.recordings]
-        by_fault, (train, validation, _) = replace(self, recordings=relabelled), self._blocks()
-        whole = [Block(i, 0, x.signal.shape[1]) for i, x in enumerate(self.recordings)]
+        # Each class merges several sizes, and keeps as many windows of each as before.
+        count = self.windows_per_class and self.windows_per_class * (len(sizes) - 1)
+        by_fault = replace(self, recordings=relabelled, windows_per_class=count)
+        train, validation, _ = self._blocks()
+        whole = splits.whole_blocks(self.recordings)
+        decisions = () if common == sizes else (f"sizes {common}",)
 
         def fold(size: str) -> Fold:
             seen = [
@@ -120,30 +140,43 @@ class Protocols:
                 for part in (train, validation)
             ]
             unseen = by_fault._where(whole, lambda x: bool(x.label) and x.size == size)
-            # Each class merges several sizes, and keeps as many windows of each as before.
-            count = self.windows_per_class and self.windows_per_class * (len(sizes) - 1)
-            made = replace(by_fault, windows_per_class=count)._fold("unseen_size", [*seen, unseen])
-            return self._checked(replace(made, name=f"unseen_size {size}"))
+            made = by_fault._fold("unseen_size", [*seen, unseen])
+            return self._checked(replace(made, name=f"unseen_size {size}", decisions=decisions))
 
-        return [fold(size) for size in sizes]
+        return [fold(size) for size in common]
 
-    def _supported(self) -> list[Fold]:
-        folds = self.clean()
-        train, _, test = self._blocks()
-        # Few windows of the very recording that is tested would show little.
-        apart = {x.recording for x in train}.isdisjoint(x.recording for x in test)
-        for protocol in [self.unseen_condition, *[self.few_shot] * apart, self.unseen_size]:
+    def supported(self) -> list[Fold]:
+        """The folds of every protocol that suits the data."""
+        clean = self._checked(self.clean()[0])
+        protocols = [self.unseen_condition, self.few_shot, self.unseen_size]
+        trained, tested = (
+            {place_of(self.places, index).timeline for index in part.recording.tolist()}
+            for part in (clean.train, clean.test)
+        )
+        if trained & tested:  # few windows of the very take that is tested would show little
+            protocols.remove(self.few_shot)
+        folds = []
+        for protocol in protocols:
             try:
                 folds += protocol()
+            except Unsound as error:
+                _log.warning("Skipped a test. %s", error)
+                clean = replace(clean, decisions=(*clean.decisions, f"no {protocol.__name__}"))
             except Unsupported:
                 continue
-        return folds
+        return [clean, *folds]
+
+    def _finished(self, fold: Fold) -> Fold:
+        fold = self._thinned(self._checked(fold))
+        if self.split == "disjoint" and self.places:
+            return replace(fold, decisions=(*fold.decisions, f"takes {self.places}"))
+        return fold
 
     def _classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(x.label for x in self.recordings if x.label))
 
     def _blocks(self) -> list[list[Block]]:
-        return splits.split_blocks(self.recordings, self.shares)
+        return splits.split_blocks(self.recordings, self.places, self.shares, self.window)
 
     def _where(self, blocks: list[Block], keep: Callable[[Recording], bool]) -> list[Block]:
         return [block for block in blocks if keep(self.recordings[block.recording])]
@@ -162,17 +195,29 @@ class Protocols:
         ]
         return Fold(protocol, protocol, classes, *parts)
 
-    def _checked(self, fold: Fold) -> Fold:
-        for label in sorted(set(range(len(fold.classes))) - set(fold.train.label)):
+    def _checked(self, fold: Fold, fix: str = "Mark one as test, or add one.") -> Fold:
+        if untrained := fold.missing_from(fold.train):
             raise Unsupported(
-                f"In the {fold.name} test, class {fold.classes[label]} has no training windows. "
+                f"In the {fold.name} test, class {untrained[0]} has no training windows. "
                 "Add recordings of it, or change their split or condition."
             )
-        if not len(fold.test):
-            raise Unsupported(
-                f"The {fold.name} test has no test windows. Mark some recordings as test."
+        if untested := fold.missing_from(fold.test):
+            raise Unsound(
+                f"In the {fold.name} test, class {untested[0]} has no test windows, since none of "
+                f"its recordings is for testing. {fix}"
             )
+        if self.split == "disjoint" and self.places:
+            self._refuse_leak(fold)
         return fold
+
+    def _refuse_leak(self, fold: Fold) -> None:
+        blocks = [part.blocks() for part in (fold.train, fold.validation, fold.test)]
+        if leak := splits.first_leak(blocks, self.places):
+            one, other = (f"{self.recordings[x.recording].name} ({split})" for x, split in leak)
+            raise Unsound(
+                f"In the {fold.name} test, {one} and {other} are cut from one recording, and would "
+                "share samples across splits. Remove the copies, or give the uncut recording."
+            )
 
     def _thinned(self, fold: Fold) -> Fold:
         """With `train_windows`, that many evenly spaced windows a class, and nothing between."""

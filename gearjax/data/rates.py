@@ -1,21 +1,83 @@
-"""Brings recordings to one sampling rate."""
+"""Brings recordings to one sampling rate and, if theirs differed, to one band."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
 
+from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
+_ALIAS_FREE = 1 / 2.56  # of its rate: below this, an analyser's own filter leaves no mark
+_TRANSITION = 0.08  # of the band
+_STOP_DB = 140  # down to float32's rounding, since some views take the logarithm
 
-def resample(signal: np.ndarray, rate: float, target: float) -> np.ndarray:
-    """(sensors, time) from `rate` to `target` Hz, through an anti-aliasing filter."""
-    ratio = Fraction(target / rate).limit_denominator(1000)
-    if not 1 / 500 <= ratio <= 16:
+
+def source_rates(
+    recordings: Sequence[Recording], declared: float | None, target: float | None
+) -> list[float]:
+    """Each recording's rate in Hz; empty if none is known."""
+    stated = [float(x.sample_rate) for x in recordings if x.sample_rate]
+    silent = [x.name for x in recordings if not x.sample_rate]
+    if declared and not silent and not np.isclose(stated, declared, rtol=1e-3).any():
+        raise InputError(
+            f"data.sample_rate is {declared:g} Hz, but {recordings[0].name} states "
+            f"{stated[0]:g} Hz. To change the rate use data.resample_to; to correct a file, a "
+            "manifest's rate column."
+        )
+    if silent and not declared:
+        if stated or target:
+            reason = "other recordings do" if stated else "data.resample_to needs one"
+            raise InputError(
+                f"{silent[0]} states no sampling rate, and {reason}. Set data.sample_rate."
+            )
+        return []
+    return [float(x.sample_rate or declared or 0) for x in recordings]
+
+
+def common_band(rates: Sequence[float], target: float) -> float | None:
+    """The Hz from which recordings would show what rate they came from; None if they cannot.
+
+    Near the slowest one's Nyquist frequency, it rolls off as its recorder does, and the others as
+    the resampling filter does. That edge would name any class that has a rate of its own.
+    """
+    band = min(rates) * _ALIAS_FREE
+    mixed = len({ratio(rate, target) for rate in set(rates)}) > 1
+    return band if mixed and band < target / 2 else None
+
+
+def ratio(rate: float, target: float) -> Fraction:
+    """Samples at `target` Hz for each at `rate` Hz, as resampling gives them."""
+    fraction = Fraction(target / rate).limit_denominator(1000)
+    if not 1 / 500 <= fraction <= 16:
         raise InputError(
             f"{rate:g} Hz is too far from {target:g} Hz to resample. Check that rates are in Hz."
         )
-    if ratio == 1:
-        return signal
-    from scipy.signal import resample_poly
+    return fraction
 
-    return resample_poly(signal, *ratio.as_integer_ratio(), axis=-1, padtype="mean").astype("f4")
+
+def resample(
+    signal: np.ndarray, rate: float, target: float, band: float | None = None
+) -> np.ndarray:
+    """(..., time) from `rate` to `target` Hz, without aliasing, and empty from `band` Hz up."""
+    up, down = ratio(rate, target).as_integer_ratio()
+    if up != down:
+        from scipy.signal import resample_poly
+
+        signal = resample_poly(signal, up, down, axis=-1, padtype="mean").astype(np.float32)
+    return _low_pass(signal, band / (target / 2)) if band else signal
+
+
+def _low_pass(signal: np.ndarray, stop: float) -> np.ndarray:
+    """(..., time) with no delay. The stop band begins at `stop` times the Nyquist frequency."""
+    from scipy.signal import firwin, kaiserord, oaconvolve
+
+    width = _TRANSITION * stop
+    length, beta = kaiserord(_STOP_DB, width)
+    half = length // 2
+    taps = firwin(2 * half + 1, stop - width / 2, window=("kaiser", beta))
+    rows = signal.reshape(-1, signal.shape[-1])
+    filtered = np.empty(rows.shape, np.float32)
+    for row, result in zip(rows, filtered, strict=True):
+        result[:] = oaconvolve(np.pad(row.astype(np.float64), half, "reflect"), taps, "valid")
+    return filtered.reshape(signal.shape)

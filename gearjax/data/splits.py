@@ -1,12 +1,14 @@
 """Splits recordings into blocks before it cuts windows, so no sample is in two splits."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
+from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError, suggest
 
@@ -19,6 +21,10 @@ class Block(NamedTuple):
     recording: int
     start: int
     stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
 
 
 @dataclass(frozen=True)
@@ -48,46 +54,118 @@ class Windows:
         """The same windows, each a block of its own."""
         return Windows(self.recording, self.start, self.label, self.start, self.start + length)
 
-    def disjoint(self, length: int) -> int:
+    def disjoint(self, length: int, places: Places | None = None) -> int:
         """The most windows that can be picked with no overlap."""
+        starts = []
+        for recording, start in zip(self.recording.tolist(), self.start.tolist(), strict=True):
+            timeline, offset = place_of(places or {}, recording)
+            starts.append((timeline, start + (offset or 0)))
         count, free = 0, (-1, 0)
-        for place in sorted(zip(self.recording.tolist(), self.start.tolist(), strict=True)):
-            if place >= free:
-                count, free = count + 1, (place[0], place[1] + length)
+        for timeline, start in sorted(starts):
+            if (timeline, start) >= free:
+                count, free = count + 1, (timeline, start + length)
         return count
 
+    def blocks(self) -> list[Block]:
+        """All that these windows, or their augmentation, can read."""
+        rows = np.stack([self.recording, self.block_start, self.block_stop], 1)
+        return [Block(*row) for row in np.unique(rows, axis=0).tolist()]
 
-def split_blocks(recordings: Sequence[Recording], shares: Sequence[float]) -> list[list[Block]]:
-    """Training, validation and test blocks; whole recordings wherever there are enough."""
-    blocks: list[list[Block]] = [[], [], []]
-    whole = [Block(index, 0, x.signal.shape[1]) for index, x in enumerate(recordings)]
+
+def whole_blocks(recordings: Sequence[Recording]) -> list[Block]:
+    return [Block(index, 0, x.signal.shape[1]) for index, x in enumerate(recordings)]
+
+
+def split_blocks(
+    recordings: Sequence[Recording], places: Places, shares: Sequence[float], window: int
+) -> list[list[Block]]:
+    """Training, validation and test blocks; whole takes wherever there are enough.
+
+    A take is a recording, together with those that share samples with it.
+    """
+    train: list[Block] = []
+    validation: list[Block] = []
+    test: list[Block] = []
+    splits = [train, validation, test]
+
+    def takes(blocks: list[Block]) -> list[list[Block]]:
+        return _grouped(blocks, lambda block: place_of(places, block.recording).timeline)
+
+    def cut_in_time(take: list[Block], shares: Sequence[float]) -> None:
+        for split, pieces in zip(splits, _pieces(take, places, shares, window), strict=False):
+            split.extend(pieces)
+
+    def state(block: Block) -> tuple[str, str, str]:
+        x = recordings[block.recording]
+        return x.label, x.condition, x.split
+
+    groups = [takes(group) for group in _grouped(whole_blocks(recordings), state)]
     if any(x.split for x in recordings):
         _check_given_splits(recordings)
         validated = {x.label for x in recordings if x.split == "validation"}
-        for block, x in zip(whole, recordings, strict=True):
-            if x.split == "train" and x.label not in validated:
-                _cut_in_time(block, shares[:2], blocks)
+        for take in sorted(itertools.chain(*groups)):
+            label, _, split = state(take[0])
+            if split == "train" and label not in validated:
+                cut_in_time(take, shares[:2])
             else:
-                blocks[SPLITS.index(x.split)].append(block)
-        return blocks
+                splits[SPLITS.index(split)].extend(take)
+        return splits
 
-    for group in _grouped(
-        whole, lambda b: (recordings[b.recording].label, recordings[b.recording].condition)
-    ).values():
+    for group in groups:
         if len(group) == 1:
-            _cut_in_time(group[0], shares, blocks)
+            cut_in_time(group[0], shares)
         elif len(group) == 2:
-            _cut_in_time(group[0], shares[:2], blocks)
-            blocks[2].append(group[1])
+            cut_in_time(group[0], shares[:2])
+            test.extend(group[1])
         else:
-            test = min(max(1, round(len(group) * shares[2])), len(group) - 2)
-            validation = min(max(1, round(len(group) * shares[1])), len(group) - test - 1)
-            train = len(group) - test - validation
-            for split, chosen in zip(
-                blocks, (group[:train], group[train:-test], group[-test:]), strict=True
-            ):
-                split += chosen
-    return blocks
+            tested = min(max(1, round(len(group) * shares[2])), len(group) - 2)
+            validating = min(max(1, round(len(group) * shares[1])), len(group) - tested - 1)
+            trained = len(group) - tested - validating
+            train.extend(itertools.chain(*group[:trained]))
+            validation.extend(itertools.chain(*group[trained:-tested]))
+            test.extend(itertools.chain(*group[-tested:]))
+    return splits
+
+
+def _pieces(
+    take: list[Block], places: Places, shares: Sequence[float], window: int
+) -> list[list[Block]]:
+    """Cuts a take's timeline by the shares. Of what straddles a cut, scraps are dropped."""
+    offsets = [place_of(places, block.recording).start or 0 for block in take]
+    first = min(offsets)
+    last = max(offset + block.stop for block, offset in zip(take, offsets, strict=True))
+    edges = first + np.round(np.cumsum([0, *shares]) / sum(shares) * (last - first)).astype(int)
+    parts = []
+    for start, stop in itertools.pairwise(edges.tolist()):
+        pieces = [
+            Block(block.recording, max(0, start - offset), min(block.stop, stop - offset))
+            for block, offset in zip(take, offsets, strict=True)
+        ]
+        # If all are scraps the longest stays, to be refused by name when windows are cut.
+        shortest = min(window, max(x.size for x in pieces))
+        parts.append([x for x in pieces if x.size >= shortest])
+    return parts
+
+
+def first_leak(splits: Sequence[list[Block]], places: Places) -> list[tuple[Block, str]]:
+    """Two blocks that share samples across splits, each with its split; empty if none do."""
+    spans = []
+    for split, blocks in zip(SPLITS, splits, strict=True):
+        for block in blocks:
+            timeline, offset = place_of(places, block.recording)
+            if offset is None:  # any sample of it may be anywhere
+                spans.append((timeline, -np.inf, np.inf, block, split))
+            else:
+                spans.append((timeline, offset + block.start, offset + block.stop, block, split))
+    furthest: dict[tuple[int, str], tuple[float, Block]] = {}
+    for timeline, start, stop, block, split in sorted(spans):
+        for other in SPLITS:
+            reach, earlier = furthest.get((timeline, other), (-np.inf, block))
+            if other != split and reach > start:
+                return [(earlier, other), (block, split)]
+            if other == split and stop > reach:
+                furthest[timeline, split] = stop, block
+    return []
 
 
 def cut_windows(
@@ -99,10 +177,9 @@ def cut_windows(
 ) -> Windows:
     """All disjoint windows of the blocks or, with `per_class`, that many, evenly spread."""
     parts = [np.empty((5, 0), int)]
-    for label, group in _grouped(
-        blocks, lambda block: label_of(recordings[block.recording])
-    ).items():
-        sizes = np.array([block.stop - block.start for block in group])
+    for group in _grouped(blocks, lambda block: label_of(recordings[block.recording])):
+        label = label_of(recordings[group[0].recording])
+        sizes = np.array([block.size for block in group])
         if sizes.min() < length:
             raise _too_short(recordings[group[sizes.argmin()].recording], sizes.min(), length)
         counts = sizes // length
@@ -134,17 +211,11 @@ def split_at_random(
     ]
 
 
-def _grouped(blocks: Iterable[Block], key: Callable) -> dict:
+def _grouped(blocks: Iterable[Block], key: Callable[[Block], Hashable]) -> list[list[Block]]:
     groups = defaultdict(list)
     for block in blocks:
         groups[key(block)].append(block)
-    return groups
-
-
-def _cut_in_time(block: Block, shares: Sequence[float], splits: list[list[Block]]) -> None:
-    edges = np.round(np.cumsum([0, *shares]) / sum(shares) * block.stop).astype(int).tolist()
-    for split, start, stop in zip(splits, edges, edges[1:], strict=False):
-        split.append(Block(block.recording, start, stop))
+    return list(groups.values())
 
 
 def _check_given_splits(recordings: Sequence[Recording]) -> None:

@@ -1,9 +1,7 @@
 """Drive-end bearing faults from the Case Western Reserve University Bearing Data Center."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from gearjax.data.rates import resample
 from gearjax.data.recording import Recording, Sensors
 from gearjax.datasets import public
 from gearjax.errors import InputError
@@ -23,7 +21,7 @@ def cwru48(
 def cwru12(
     root: str | None = None, sensors: Sensors = ("DE", "FE"), loads: Sequence = (0,)
 ) -> list[Recording]:
-    """Ten classes at 12 kHz, with two real sensors."""
+    """Ten classes at 12 kHz, with two real sensors. Normal runs exist only at 48 kHz."""
     return _load(12000, root, sensors, loads)
 
 
@@ -41,12 +39,10 @@ def _load(rate: int, root: str | None, sensors: Sensors, loads: Sequence) -> lis
                 sensors,
                 f"{file['fault']} {file['size']}".strip(),
                 name=name,
-                sample_rate=float(rate),
+                sample_rate=float(file["rate"]),
                 condition=f"{file['load']} hp",
                 fault=file["fault"],
                 size=file["size"],
             )
-            # Normal runs exist only at 48 kHz; left so, the rate would give their class away.
-            signal = resample(recording.signal, int(file["rate"]), rate)
-            recordings.append(replace(recording, signal=signal))
+            recordings.append(recording)
     return recordings

@@ -1,0 +1,133 @@
+"""Finds stretches that two signals share, whatever their gain, offset and rounding.
+
+As in audio fingerprinting, landmarks that a copy keeps are hashed, and equal hashes vote for a
+shift between two signals. `confirms` then tells a copy from a signal that merely repeats itself.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_BLOCK = 64  # samples for each landmark
+_END, _END_BLOCK = 256, 8  # they are denser at the ends, where a short overlap would lie
+_PATCH = 32  # samples around a landmark: one bit of its hash each
+_PROBES = np.linalg.qr(np.random.default_rng(0).normal(size=(_PATCH, 4)))[0].astype(np.float32)
+_NEAR = 0.1  # distance between the sketches of two patches that may be one
+_SHORTEST, _STRETCH = 64, 512  # samples that confirm a match
+_FEWEST_CHANGES = 24  # from sample to sample; fewer could agree by chance
+_MISMATCH = 0.4  # the most that copies differ, as a share of what cannot be predicted
+_RECURS = 0.01  # a stretch that comes again to within this share of itself is periodic
+
+
+class Match(NamedTuple):
+    """Sample `at` of signal `first` looks like sample `at + shift` of signal `second`."""
+
+    first: int
+    second: int
+    shift: int
+    at: int
+
+
+def candidates(signals: Sequence[np.ndarray]) -> list[Match]:
+    """Likely matches among (time,) signals, the likeliest first; at most one for each landmark."""
+    usable = [index for index, x in enumerate(signals) if len(x) >= _SHORTEST]
+    if len(usable) < 2:
+        return []
+    found = [_fingerprints(signals[index]) for index in usable]
+    owner = np.repeat(usable, [len(places) for places, _, _ in found])
+    place, hashes, sketch = map(np.concatenate, zip(*found, strict=True))
+
+    # Sorted by hash and then by sketch, copies lie side by side however common their hash is.
+    order = np.argsort(hashes + sketch[:, 0].astype(np.float64) / 4)
+    same_hash = np.flatnonzero(np.diff(hashes[order]) == 0)
+    a, b = np.sort([order[same_hash], order[same_hash + 1]], axis=0)
+    distance = np.linalg.norm(sketch[a] - sketch[b], axis=1)
+    kept = (owner[a] != owner[b]) & (distance < _NEAR)
+    a, b, distance = a[kept], b[kept], distance[kept]
+
+    votes = np.stack([owner[a], owner[b], place[b] - place[a], place[a]], axis=1)
+    order = np.lexsort(votes.T[::-1])
+    votes, distance = votes[order], distance[order]
+    starts = np.flatnonzero(np.diff(votes[:, :3], axis=0, prepend=-1).any(1))
+    counts = np.diff(starts, append=len(votes))
+    middles = starts + counts // 2
+    likeliest = middles[np.lexsort([distance[middles], -counts])]
+    return [Match(*vote) for vote in votes[likeliest].tolist()]
+
+
+def _fingerprints(signal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The place (landmarks,), hash (landmarks,) and sketch (landmarks, 4) of each landmark."""
+    steps = np.diff(signal)
+    half = _PATCH // 2
+    inner = np.abs(steps[half:-half])
+    tail = max(0, len(inner) - _END)
+    landmarks = [
+        _steepest(inner, _BLOCK),
+        _steepest(inner[:_END], _END_BLOCK),
+        _steepest(inner[tail:], _END_BLOCK) + tail,
+    ]
+    places = np.unique(np.concatenate(landmarks)) + half
+    places = places[steps[places] != 0]  # silence has no landmark
+    patches = sliding_window_view(signal, _PATCH)[places - half] - signal[places, None]
+    patches /= steps[places, None]  # takes out the gain and its sign
+    patches -= patches.mean(1, keepdims=True)
+    hashes = np.packbits(patches > 0, axis=1).view(np.uint32).ravel()
+    norms = np.sqrt(np.einsum("ij,ij->i", patches, patches))
+    return places, hashes, patches @ _PROBES / norms[:, None]
+
+
+def _steepest(steps: np.ndarray, block: int) -> np.ndarray:
+    """Where each block has its largest step. Most stay so when the blocks begin elsewhere."""
+    count = len(steps) // block
+    return steps[: count * block].reshape(count, block).argmax(1) + block * np.arange(count)
+
+
+def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool:
+    """Whether two (time,) signals agree around a match even in their noise, and only there."""
+    low, high = max(0, -shift), min(len(first), len(second) - shift)
+    start = max(low, min(at - _STRETCH // 2, high - _STRETCH))
+    stop = min(high, start + _STRETCH)
+    a, b = first[start:stop], second[start + shift : stop + shift]
+    changes = min(np.count_nonzero(np.diff(x)) for x in (a, b))
+    if len(a) < _SHORTEST or changes < _FEWEST_CHANGES:
+        return False
+    a, b = _standardised(a), _standardised(b)
+    mismatch = min(np.std(a - b), np.std(a + b))
+    noise = max(_unpredictable(a), _unpredictable(b))
+    if mismatch >= _MISMATCH * noise or noise < 1e-12:  # a ramp has not even rounding noise
+        return False
+    tolerance = max(2 * _MISMATCH * noise, _RECURS)
+    places = _occurrences(a, min(first, second, key=len), tolerance)
+    return len(places) == 0 or places[-1] - places[0] < _PATCH  # a smooth one fits a few shifts
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    x = x.astype(np.float64)
+    return (x - x.mean()) / x.std()
+
+
+def _unpredictable(x: np.ndarray) -> float:
+    """The spread of linear prediction's errors; from their median, so that impacts do not count."""
+    rows = sliding_window_view(x, len(x) // 16 + 1)
+    past, present = rows[:, :-1], rows[:, -1]
+    errors = present - past @ np.linalg.lstsq(past, present)[0]
+    return float(np.median(np.abs(errors))) / 0.6745
+
+
+def _occurrences(stretch: np.ndarray, signal: np.ndarray, tolerance: float) -> np.ndarray:
+    """Where a standardised stretch is in a signal, to within a root-mean-square difference."""
+    length, signal = len(stretch), _standardised(signal)
+    size = 2 ** len(signal).bit_length()
+    spectrum = np.fft.rfft(signal, size) * np.fft.rfft(stretch, size).conj()
+    covariance = np.fft.irfft(spectrum, size)[: len(signal) - length + 1] / length
+
+    def moving_mean(x: np.ndarray) -> np.ndarray:
+        sums = np.cumsum(np.append(0, x))
+        return (sums[length:] - sums[:-length]) / length
+
+    variance = moving_mean(signal**2) - moving_mean(signal) ** 2
+    correlation = np.abs(covariance) / np.sqrt(np.maximum(variance, 1e-9))
+    close = 2 * (1 - correlation) < tolerance**2
+    return np.flatnonzero(close)

@@ -1,0 +1,60 @@
+"""Says in words what was made of the files: briefly for a run, and file by file for a dry run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from gearjax.data.dataset import Dataset, Origin
+from gearjax.data.protocols import Fold
+from gearjax.data.recording import Recording
+
+_MOST_NOTES = 6
+_NOT_CHOSEN = "not among the chosen sensors"
+
+
+def notes(dataset: Dataset) -> list[str]:
+    """What a user may not expect: columns left out, a narrower band, and shared samples."""
+    columns: dict[str, dict[str, None]] = defaultdict(dict)  # why: the names, each once
+    for recording, origin in zip(dataset.recordings, dataset.origins, strict=True):
+        for name, why in _left_out(recording, origin).items():
+            columns[why][name] = None
+    lines = [f"Left out: {_listed(list(names))} ({why})" for why, names in columns.items()]
+    if len(lines) > _MOST_NOTES:
+        lines[_MOST_NOTES:] = ["More was left out; --dry-run lists it all."]
+    if dataset.band:
+        lines.append(f"The rates differ, so all keep only the band below {dataset.band:.0f} Hz.")
+    if dataset.places:
+        names = [dataset.recordings[index].name for index in dataset.places]
+        lines.append(f"These recordings share samples with others: {_listed(names)}.")
+    return lines
+
+
+def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
+    """Lines that give each recording's class, rate, sensors, other columns and split."""
+    counts = [_window_counts(fold) for fold in folds]
+    for index, (x, origin) in enumerate(zip(dataset.recordings, dataset.origins, strict=True)):
+        rate = f"{origin.sample_rate:g} Hz" if origin.sample_rate else "rate unknown"
+        condition = f", condition {x.condition}" if x.condition else ""
+        yield f"{x.name}: class {x.label}{condition}, {rate}"
+        yield f"  sensors: {', '.join(origin.sensors)}"
+        for name, why in _left_out(x, origin).items():
+            yield f"  left out: {name} ({why})"
+        if index in dataset.places and (first := dataset.places[index].timeline) != index:
+            yield f"  cut from the same recording as {dataset.recordings[first].name}"
+        for fold, splits in zip(folds, counts, strict=True):
+            used = [f"{split} {count[index]}" for split, count in splits.items() if count[index]]
+            yield f"  windows in {fold.name}: {', '.join(used) or 'none'}"
+
+
+def _window_counts(fold: Fold) -> dict[str, Counter[int]]:
+    parts = dict(train=fold.train, validation=fold.validation, test=fold.test)
+    return {split: Counter(part.recording.tolist()) for split, part in parts.items()}
+
+
+def _left_out(recording: Recording, origin: Origin) -> dict[str, str]:
+    others = [name for name in recording.columns if name not in origin.sensors]
+    return dict.fromkeys(others, _NOT_CHOSEN) | dict(recording.left_out)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NOTES} more" if len(names) > _MOST_NOTES else ""
+    return ", ".join(names[:_MOST_NOTES]) + more
