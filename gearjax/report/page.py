@@ -1,8 +1,8 @@
 """Writes a run's report.html, its figures and its tables."""
 
 import base64
+import logging
 import shlex
-import warnings
 from pathlib import Path
 
 import jinja2
@@ -12,40 +12,69 @@ import pandas as pd
 
 from gearjax import storage
 from gearjax.errors import blaming
-from gearjax.report import result_figures, signal_figures, spreadsheets, statistics, style, tables
+from gearjax.report import (
+    fonts,
+    origins,
+    result_figures,
+    signal_figures,
+    spreadsheets,
+    statistics,
+    style,
+    tables,
+)
 from gearjax.runs import Run
 
 
 def write(run: Run) -> None:
     """Draws what is finished. Needs only the run directory."""
-    results, config, model = run.results, run.manifest["config"], run.featured()
+    config, model = run.manifest["config"], run.featured()
+    results = origins.describe(run)
     summary = statistics.summarise(results, run.reference)
     table = tables.readable(summary)
+    title = f"{config['name']} on {' and '.join(summary['data'].unique())}"
     caption = (
-        f"{config['name']} on {config['data.dataset']} data, "
-        f"{' and '.join(results['split'].unique())} "
+        f"{title} data, {' and '.join(summary['split'].unique())} "
         "split. Accuracy is the mean and standard deviation over seeds."
     )
     if "Difference" in table:
         caption += f" Differences are from {run.reference}, in points, paired by seed."
+    compared = summary["test"].isin(summary.loc[summary["variant"] == run.reference, "test"])
+    if apart := ", ".join(summary.loc[compared & ~summary["paired"], "variant"].unique()):
+        caption += f" Not compared with {run.reference}, as the data or the split differs: {apart}."
     storage.write_text(run.directory / "tables/summary.md", tables.markdown(table, caption))
     storage.write_text(run.directory / "tables/summary.tex", tables.latex(table, caption))
     storage.write_text(run.directory / "tables/summary.csv", spreadsheets.to_csv(summary))
 
-    with matplotlib.rc_context(style.RC), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawings = list(result_figures.draw(model, results, summary))
-        if run.exhibits.exists():
-            fix = "Delete it, and repeat the run's command."
-            with blaming(f"{run.exhibits} is damaged", fix), np.load(run.exhibits) as stored:
-                exhibits = dict(stored)
-            drawings += signal_figures.draw(model.card, exhibits)
+    lettering = fonts.choose(
+        {
+            "class": model.card["classes"],
+            "sensor": model.card["sensors"],
+            "variant": run.variants,
+            "test": [*results["test"].unique(), model.card["fold"]],
+        }
+    )
+    with matplotlib.rc_context(style.RC | {"font.family": lettering.families}):
+        drawings = _draw(run, results, summary, lettering)
         figures = [(x.caption, _save(x, run.directory / "figures")) for x in drawings]
+    font_notice = ""
+    if key := "; ".join(f"{shown} is {name}" for name, shown in lettering.stand_ins.items()):
+        font_notice = (
+            f"No installed font can draw some names, so the figures number them: {key}. Install "
+            "a font for their script, such as Noto Sans, and run python -m gearjax.report RUN_DIR."
+        )
+        logging.getLogger(__name__).warning(font_notice)
 
     template = jinja2.Template(
         Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
     )
     page = template.render(
+        title=title,
+        simulated=_subject(results, results["dataset"] == "simulated"),
+        random=_subject(results, results["split"] == "random"),
+        font_notice=font_notice,
+        # The data are described by one variant, which matters only if others have their own.
+        mixed=bool(apart) or summary["data"].nunique() > 1,
+        first=run.variants[0],
         config=config,
         card=model.card,
         command=run.manifest["command"],
@@ -54,10 +83,38 @@ def write(run: Run) -> None:
         unfinished=len(run.manifest["models"]) - len(run.models()),
         caption=caption,
         summary=table,
+        name_columns=tables.name_columns(table),
         data=pd.DataFrame(run.manifest["data"]),
         figures=figures,
     )
     storage.write_text(run.directory / "report.html", page)
+
+
+def _subject(results: pd.DataFrame, chosen: pd.Series) -> str:
+    """How a notice names the chosen rows; empty if there are none."""
+    if chosen.all():
+        return "These results"
+    variants = ", ".join(results.loc[chosen, "variant"].unique())
+    return f"The results of {variants}" if variants else ""
+
+
+def _draw(
+    run: Run, results: pd.DataFrame, summary: pd.DataFrame, lettering: fonts.Lettering
+) -> list[style.Drawing]:
+    model, shown = run.featured(), lettering.shown
+    card = model.card | {key: shown(model.card[key]) for key in ("variant", "fold")}
+    card |= {key: [shown(name) for name in card[key]] for key in ("classes", "sensors")}
+    results, summary = (
+        rows.assign(variant=rows["variant"].map(shown), test=rows["test"].map(shown))
+        for rows in (results, summary)
+    )
+    drawings = list(result_figures.draw(card, model.records, results, summary))
+    if run.exhibits.exists():
+        fix = "Delete it, and repeat the run's command."
+        with blaming(f"{run.exhibits} is damaged", fix), np.load(run.exhibits) as stored:
+            exhibits = dict(stored)
+        drawings += signal_figures.draw(card, exhibits)
+    return drawings
 
 
 def _save(drawing: style.Drawing, folder: Path) -> str:

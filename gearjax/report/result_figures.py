@@ -1,26 +1,31 @@
 """Figures of training and of the scores."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from gearjax.report.style import Drawing, colour, panels, series
-from gearjax.runs import StoredModel
 
 
-def draw(model: StoredModel, results: pd.DataFrame, summary: pd.DataFrame) -> Iterator[Drawing]:
-    """`model` is the one shown in detail."""
+def draw(
+    card: dict[str, Any],
+    records: dict[str, np.ndarray],
+    results: pd.DataFrame,
+    summary: pd.DataFrame,
+) -> Iterator[Drawing]:
+    """`card` and `records` are those of the model shown in detail."""
     results = results.dropna(subset="accuracy")
     if len(results):
         yield _boxes(results)
         if results["test"].str.startswith("noise_").any():
             yield _against_snr(summary)
         yield _by_seed(results[results["test"] == results["test"].iloc[0]])
-    if (finite := model.records["predictions"][0, :, 0] >= 0).any():
-        yield _curves(model, finite)
-        yield _confusion(model, finite)
+    if (finite := records["predictions"][0, :, 0] >= 0).any():
+        yield _curves(card, records, finite)
+        yield _confusion(card, records, finite)
 
 
 def _percent_range(accuracy: pd.Series) -> tuple[float, float]:
@@ -97,8 +102,8 @@ def _by_seed(results: pd.DataFrame) -> Drawing:
     return Drawing("seeds", f"Accuracy of each seed on the {results['test'].iloc[0]} test.", figure)
 
 
-def _curves(model: StoredModel, finite: np.ndarray) -> Drawing:
-    history = model.records["history"][finite] * [1, 100, 1, 100]
+def _curves(card: dict[str, Any], records: dict[str, np.ndarray], finite: np.ndarray) -> Drawing:
+    history = records["history"][finite] * [1, 100, 1, 100]
     epochs = np.arange(history.shape[1]) + 1
     figure, axes = panels(2, 2.8)
     for column, (axis, label) in enumerate(zip(axes, ["Loss", "Accuracy (%)"], strict=True)):
@@ -119,13 +124,13 @@ def _curves(model: StoredModel, finite: np.ndarray) -> Drawing:
     axes[0].legend(loc="upper right")
     return Drawing(
         "curves",
-        f"Training of {model.card['variant']}, by its softmax: mean and range over seeds.",
+        f"Training of {card['variant']}, by its softmax: mean and range over seeds.",
         figure,
     )
 
 
-def _confusion(model: StoredModel, finite: np.ndarray) -> Drawing:
-    classes, records = model.card["classes"], model.records
+def _confusion(card: dict[str, Any], records: dict[str, np.ndarray], finite: np.ndarray) -> Drawing:
+    classes = card["classes"]
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (records["labels"], records["predictions"][0, finite]), 1)
     shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
@@ -141,5 +146,5 @@ def _confusion(model: StoredModel, finite: np.ndarray) -> Drawing:
     figure.colorbar(
         shown, cax=axis.inset_axes((1.04, 0, 0.04, 1)), label="Share of the true class (%)"
     )
-    caption = "Confusion of {variant} on the {fold} test, over all seeds.".format(**model.card)
+    caption = "Confusion of {variant} on the {fold} test, over all seeds.".format(**card)
     return Drawing("confusion", caption, figure)

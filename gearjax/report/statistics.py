@@ -8,22 +8,25 @@ from scipy import stats
 def summarise(results: pd.DataFrame, reference: str) -> pd.DataFrame:
     """A row for each test and variant. Accuracies are from 0 to 1; failed seeds are only counted.
 
-    Differences are from the reference variant, paired by seed. Holm's correction runs over the
-    variants of one test. What one seed cannot give is NaN.
+    Differences are from the reference variant, paired by seed, for the variants that have its
+    `test_set` (see `origins.describe`). Holm's correction runs over those of one test. What one
+    seed cannot give is NaN.
     """
     summaries = []
     for test, rows in results.groupby("test", sort=False):
-        baseline = rows[rows["variant"] == reference].set_index("seed")["accuracy"]
-        summary = pd.DataFrame(
-            dict(test=test, variant=variant, **_describe(own))
-            | _compare(
-                own.set_index("seed")["accuracy"] - baseline
-                if variant != reference
-                else baseline[:0]
+        baseline = rows[rows["variant"] == reference].set_index("seed")
+        lines = []
+        for variant, own in rows.groupby("variant", sort=False):
+            paired = set(own["test_set"]) == set(baseline["test_set"])
+            differences = own.set_index("seed")["accuracy"] - baseline["accuracy"]
+            lines.append(
+                dict(test=test, variant=variant, **_describe(own))
+                | _compare(differences if paired and variant != reference else differences[:0])
+                | dict(data=own["data"].iloc[0], split=own["split"].iloc[0], paired=paired)
             )
-            for variant, own in rows.groupby("variant", sort=False)
-        )
-        summaries.append(summary.assign(p_holm=holm(summary["p"].to_numpy())))
+        summary = pd.DataFrame(lines)
+        summary.insert(summary.columns.get_loc("p") + 1, "p_holm", holm(summary["p"].to_numpy()))
+        summaries.append(summary)
     return pd.concat(summaries, ignore_index=True)
 
 

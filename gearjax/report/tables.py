@@ -29,6 +29,8 @@ def readable(summary: pd.DataFrame) -> pd.DataFrame:
         {
             "Test": row.test,
             "Variant": row.variant,
+            "Data": row.data if summary["data"].nunique() > 1 else "",
+            "Split": row.split if summary["split"].nunique() > 1 else "",
             "Seeds": f"{row.seeds}" + (f" (+{row.failed} failed)" if row.failed else ""),
             "Accuracy (%)": text(100 * row.mean, ".2f") + text(100 * row.std, ".2f", " ± "),
             "95 % interval": text(100 * row.low, ".2f") + text(100 * row.high, ".2f", " to "),
@@ -42,6 +44,11 @@ def readable(summary: pd.DataFrame) -> pd.DataFrame:
         for row in summary.itertuples()
     )
     return table.loc[:, (table != "").any()]
+
+
+def name_columns(table: pd.DataFrame) -> int:
+    """How many of `readable`'s columns come before the numbers."""
+    return list(table.columns).index("Seeds")
 
 
 def markdown(table: pd.DataFrame, caption: str) -> str:
@@ -65,11 +72,12 @@ def latex(table: pd.DataFrame, caption: str) -> str:
         " & ".join(cell.translate(escapes) for cell in row) + r" \\"
         for row in [table.columns, *table.to_numpy()]
     )
+    names = name_columns(table)
     lines = [
         r"\begin{table}",
         rf"\caption{{{caption.translate(escapes)}}}",
         r"\resizebox{\linewidth}{!}{",
-        rf"\begin{{tabular}}{{ll{'r' * (table.shape[1] - 2)}}}",
+        rf"\begin{{tabular}}{{{'l' * names}{'r' * (table.shape[1] - names)}}}",
         *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
         r"\end{tabular}}",
         r"\end{table}",

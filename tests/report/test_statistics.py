@@ -8,6 +8,7 @@ from gearjax.report import statistics, tables
 
 def summary(**accuracies):
     others = dict(test="clean", loss=0.1, macro_f1=0.9, parameters=5, train_seconds=1)
+    others |= dict(data="simulated", split="disjoint", test_set="one")
     rows = [
         dict(variant=name, seed=seed, accuracy=x, **others)
         for name, values in accuracies.items()
