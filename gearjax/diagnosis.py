@@ -15,12 +15,13 @@ from gearjax.classifier import Classifier, Outputs
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Sensors, unnamed
 from gearjax.data.sensors import lone_array
-from gearjax.errors import InputError, blaming, suggest
+from gearjax.errors import InputError, blaming, device_memory, suggest
 from gearjax.io import readers
 from gearjax.preprocess import CHUNK
 from gearjax.runs import Run, StoredModel
 
 Source = str | os.PathLike | ArrayLike
+_MEMORY_FIX = "Stop other programs on it, or use the CPU with JAX_PLATFORMS=cpu."
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Model:
         if card.get("fingerprint"):
             self._refuse_edits = _guard(stored, self._classifier)
 
+    @device_memory(_MEMORY_FIX)
     def predict(
         self,
         source: Source,
@@ -92,6 +94,7 @@ class Model:
             **about,
         )
 
+    @device_memory(_MEMORY_FIX)
     def features(
         self, source: Source, *, sample_rate: float | None = None, sensors: Sensors = ()
     ) -> np.ndarray:
@@ -199,6 +202,7 @@ class Model:
         return rates[0] if rates else None
 
 
+@device_memory(_MEMORY_FIX)
 def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | None = None) -> Model:
     """A run's trained model: by default its reference variant, on the first of its folds."""
     run = Run(run_dir)

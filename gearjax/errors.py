@@ -1,8 +1,14 @@
-"""The one error that gearjax raises on purpose."""
+"""The errors that gearjax raises on purpose."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+# How XLA and the libraries under it say so. RESOURCE_EXHAUSTED alone may also be a full disk.
+_OUT_OF_MEMORY = re.compile(
+    r"out.of.memory|failed to allocate|attempting to (allocate|reserve)|_ALLOC_FAILED", re.I
+)
 
 
 class InputError(ValueError):
@@ -17,8 +23,20 @@ def blaming(subject: object, fix: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(f"{subject} ({type(error).__name__}: {cause}). {fix}") from error
+        if _is_out_of_memory(error):
+            raise
+        raise InputError(f"{subject} ({type(error).__name__}: {_cause(error)}). {fix}") from error
+
+
+@contextmanager
+def device_memory(fix: str) -> Iterator[None]:
+    """Turns a device's running out of memory into a MemoryError. Also a decorator."""
+    try:
+        yield
+    except Exception as error:
+        if _is_out_of_memory(error):
+            raise MemoryError(f"The device ran out of memory ({_cause(error)}). {fix}") from error
+        raise
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -26,3 +44,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = difflib.get_close_matches(word, choices, n=1, cutoff=0.7)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    from_xla = isinstance(error, RuntimeError | ValueError) and not isinstance(error, InputError)
+    return from_xla and bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

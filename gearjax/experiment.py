@@ -21,7 +21,7 @@ from gearjax import config as configs
 from gearjax import devices, exhibits, plan, runs, settings
 from gearjax.console import Console, class_table
 from gearjax.data.recording import Recording
-from gearjax.errors import InputError, suggest
+from gearjax.errors import InputError, device_memory, suggest
 from gearjax.jobs import Worker
 from gearjax.report import spreadsheets
 from gearjax.training import checkpoints
@@ -29,6 +29,10 @@ from gearjax.training import checkpoints
 _RECORDED = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "scipy", "scikit-learn")
 
 
+@device_memory(
+    "Stop other programs on it or lower train.seed_group, and the run goes on; or start anew with "
+    "a lower train.batch_size or data.windows_per_class."
+)
 def run(
     config: ConfigDict | Mapping[str, Any] | str,
     workdir: str | os.PathLike | None = None,

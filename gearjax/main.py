@@ -5,8 +5,8 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from gearjax import cli
-from gearjax.errors import InputError, blaming
+from gearjax import cli, cluster, compilations
+from gearjax.errors import InputError
 from gearjax.settings import DATASETS, SCHEMA, Settings
 
 
@@ -61,9 +61,9 @@ def main(arguments: Sequence[str]) -> int:
     variants = config.variants(study)
     if flags.dry_run:
         return _dry_run(variants)
-    cli.cache_compilations()
+    compilations.cache()
     if flags.distributed or flags.cluster:
-        _join_cluster(flags.cluster)
+        cluster.join(flags.cluster)
 
     import jax
 
@@ -85,19 +85,6 @@ def _dry_run(variants: dict[str, Settings]) -> int:
     console.show_files(work)
     console.show_data(work)
     return 0
-
-
-def _join_cluster(cluster: Sequence[str] | None) -> None:
-    import jax
-
-    with blaming(
-        "The cluster cannot be joined",
-        "Outside a TPU pod or SLURM, give --cluster HOST:PORT COUNT INDEX.",
-    ):
-        if cluster:
-            jax.distributed.initialize(cluster[0], int(cluster[1]), int(cluster[2]))
-        else:
-            jax.distributed.initialize()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from typing import Any
 
-from gearjax import cli
+from gearjax import cli, compilations
 from gearjax.errors import InputError
 
 
@@ -36,7 +36,7 @@ def main() -> int:
     flags = parser.parse_intermixed_args()
     sensors = [int(x) if x.strip().isdecimal() else x for x in flags.sensors.split(",") if x]
 
-    cli.cache_compilations()
+    compilations.cache()
     from gearjax import diagnosis
 
     model = diagnosis.load(flags.run, flags.variant)

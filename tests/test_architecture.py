@@ -7,7 +7,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent / "gearjax"
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    "errors devices limits plugins storage settings cli fingerprints identity",
+    "errors devices limits plugins storage settings cli fingerprints identity cluster compilations",
     "signal data io datasets models views runs",
     "preprocess config",
     "training report probes",

@@ -69,10 +69,37 @@ def test_a_run_stopped_by_any_signal_ends_as_if_it_never_was(
         assert (tmp_path / "whole" / name).read_text() == (tmp_path / "stopped" / name).read_text()
 
 
+def two_hosts(start, flags):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+    # With its devices named too, JAX looks for no cluster of its own.
+    local = dict(JAX_COORDINATOR_BIND_ADDRESS=address, JAX_LOCAL_DEVICE_IDS="0", **CPU_ONLY)
+    flags = [*flags, "--cluster", address, 2]
+    # As if the hosts had unequal memory.
+    return [
+        start("gearjax.main", *flags, index, f"--config.train.seed_group={index + 1}", **local)
+        for index in (0, 1)
+    ]
+
+
+def test_sigterm_stops_the_hosts_of_a_cluster(start, tiny_flags, tmp_path):
+    hosts = two_hosts(start, [*tiny_flags, "--config.train.epochs=100000", "--workdir", tmp_path])
+    try:
+        while not (tmp_path / "run.json").exists() and all(x.poll() is None for x in hosts):
+            time.sleep(0.01)
+        for host in hosts:
+            host.terminate()
+        outputs = [host.communicate(timeout=60) for host in hosts]
+    finally:
+        for host in hosts:
+            host.kill()
+    assert [host.returncode for host in hosts] == [-signal.SIGTERM] * 2, outputs
+
+
 def test_several_devices_and_several_hosts_match_one(
     start, command, tiny_flags, tmp_path, same_weights
 ):
-    flags = [*tiny_flags, "--config.seeds=3", "--workdir"]
+    flags = [*tiny_flags, "--config.seeds=5", "--workdir"]
     assert command("gearjax.main", *flags, tmp_path / "one", **CPU_ONLY)[0] == 0
     output = command("gearjax.main", *flags, tmp_path / "two", JAX_NUM_CPU_DEVICES="2", **CPU_ONLY)[
         1
@@ -80,12 +107,7 @@ def test_several_devices_and_several_hosts_match_one(
     assert "2 x cpu" in output
     same_weights(tmp_path / "one", tmp_path / "two", tolerance=1e-4)
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        cluster = ["--cluster", f"127.0.0.1:{server.getsockname()[1]}", 2]
-    hosts = [
-        start("gearjax.main", *flags, tmp_path / "hosts", *cluster, index, **CPU_ONLY)
-        for index in (0, 1)
-    ]
+    hosts = two_hosts(start, [*flags, tmp_path / "hosts"])
     try:
         outputs = [host.communicate(timeout=120) for host in hosts]
     finally:

@@ -1,6 +1,7 @@
 """Maps a function of one seed over many: `vmap` in a group, `shard_map` over devices, a loop
 over what is left, and a share for each host. Seeds never talk, so no step needs a collective."""
 
+import math
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any
@@ -16,20 +17,23 @@ _EACH, _SHARED = PartitionSpec("seeds"), PartitionSpec()
 
 
 class Seeds:
-    """Lays out `count` seeds in rounds, each with at most `group` seeds on every device."""
+    """Lays out `count` seeds in rounds, each with at most `group` seeds on every device.
+
+    Each host takes an equal share, but may have its own group, as its free memory allows.
+    """
 
     def __init__(self, count: int, group: int, *, all_hosts: bool = False) -> None:
         self.count = count
         self.hosts = jax.process_count() if all_hosts else 1
-        share = -(-count // self.hosts)
-        used = jax.local_devices()[:share]
+        self._per_host = math.ceil(count / self.hosts)
+        used = jax.local_devices()[: self._per_host]
         self.mesh = Mesh(np.array(used), ("seeds",))
-        each = -(-share // len(used))
-        rounds = -(-each // group)
-        # Spare places repeat the last seed; `gather` drops them.
-        places = np.arange(self.hosts * rounds * len(used) * -(-each // rounds))
-        layout = np.minimum(places, count - 1).reshape(self.hosts, rounds, -1)
-        self.rounds = layout[jax.process_index() if all_hosts else 0]
+        each = math.ceil(self._per_host / len(used))
+        rounds = math.ceil(each / group)
+        places = np.arange(rounds * len(used) * math.ceil(each / rounds))
+        first = jax.process_index() * self._per_host if all_hosts else 0
+        # Spare places repeat other seeds; `gather` drops them.
+        self.rounds = np.minimum(first + places, count - 1).reshape(rounds, -1)
 
     def scatter(self, tree: Any) -> list[Any]:
         """Host arrays (seeds, ...) to this host's rounds, on its devices."""
@@ -59,6 +63,7 @@ class Seeds:
         """The inverse of `scatter`; every host gets every seed."""
         tree = jax.tree.map(lambda *parts: np.concatenate(parts), *jax.device_get(rounds))
         if self.hosts > 1:
+            tree = jax.tree.map(lambda x: x[: self._per_host], tree)  # equal shapes on all hosts
             tree = multihost_utils.process_allgather(tree, tiled=True)
         return jax.tree.map(lambda x: np.asarray(x)[: self.count], tree)
 
