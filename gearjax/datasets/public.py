@@ -9,6 +9,8 @@ import pooch
 
 from gearjax.errors import InputError, blaming
 
+RETRIES = 2  # pooch waits a second before the first, and a second longer each time
+
 
 def folder(root: str | None, name: str) -> Path:
     """`data.root` if given, else `$GEARJAX_DATA/name`, else `name` in the user's cache."""
@@ -25,14 +27,33 @@ def catalogue(name: str) -> list[dict[str, str]]:
 def fetch(directory: Path, name: str, base_url: str, sha256: str | None) -> Path:
     """The file, downloaded if it is missing, and checked if its checksum is known."""
     path, url = directory / name, base_url + quote(name)
+    fix = f"Move it away, and it will be downloaded again from {url}"
     if not path.exists():
         fix = f"Download {url} on another machine, and save it as {path}"
         with blaming(f"{name} is missing and cannot be downloaded", fix):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            pooch.retrieve(url, sha256 and f"sha256:{sha256}", path.name, path.parent)
+            source = pooch.create(
+                directory,
+                base_url,
+                urls={name: url},
+                registry={name: sha256},
+                retry_if_failed=RETRIES,
+            )
+            source.fetch(name, downloader=_download)
     elif sha256 and pooch.file_hash(str(path)) != sha256:
-        raise InputError(
-            f"{path} is not the publisher's file: its checksum differs. "
-            f"Move it away, and it will be downloaded again from {url}"
-        )
+        raise InputError(f"{path} is not the publisher's file: its checksum differs. {fix}")
+    elif _is_web_page(path):
+        raise InputError(f"{path} is a web page, not the publisher's file. {fix}")
     return path
+
+
+def _download(url: str, output_file: str, source: pooch.Pooch, check_only: bool = False) -> None:
+    """Into pooch's temporary file. On a ValueError pooch drops that, and tries again."""
+    pooch.HTTPDownloader()(url, output_file, source)
+    if _is_web_page(Path(output_file)):
+        raise ValueError("the server sent a web page in its place")
+
+
+def _is_web_page(path: Path) -> bool:
+    """Such as a proxy's login form or an error page, which may come with the status 200."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(1024).lstrip().startswith("<")

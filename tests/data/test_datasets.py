@@ -2,8 +2,10 @@ import hashlib
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import numpy as np
+import pooch
 import pytest
 import scipy.signal
 
@@ -15,7 +17,8 @@ from gearjax.datasets import cwru, phm09, public, seu, simulated
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Serves a folder on loopback."""
+    """Serves a folder on loopback. Downloads are tried again without a pause."""
+    monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (folder := tmp_path / "served").mkdir()
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as http:
@@ -40,6 +43,28 @@ def test_a_missing_file_is_downloaded_once_and_checked(server, tmp_path):
     with pytest.raises(InputError, match="checksum differs"):
         public.fetch(tmp_path, "case 1/a b.zip", url, right)
     assert path.read_bytes() == b"edited"
+
+
+def test_a_download_is_tried_again_and_no_web_page_is_kept(server, tmp_path, monkeypatch):
+    folder, url = server
+    page = b"\n<!DOCTYPE html><html>Please sign in</html>"
+    (folder / "a.csv").write_bytes(page)
+    with pytest.raises(InputError, match="sent a web page"):
+        public.fetch(tmp_path / "kept", "a.csv", url, None)
+    assert not list((tmp_path / "kept").iterdir())
+
+    # Not found, then the page, then the file.
+    (folder / "a.csv").unlink()
+    answers = iter([page, b"1,2"])
+    monkeypatch.setattr(
+        pooch.core.time, "sleep", lambda seconds: (folder / "a.csv").write_bytes(next(answers))
+    )
+    path = public.fetch(tmp_path / "kept", "a.csv", url, None)
+    assert path.read_bytes() == b"1,2"
+
+    path.write_bytes(page)
+    with pytest.raises(InputError, match=r"is a web page.*Move it away"):
+        public.fetch(tmp_path / "kept", "a.csv", url, None)
 
 
 def test_a_failed_download_says_which_file_to_put_where(server, tmp_path, monkeypatch):
@@ -85,6 +110,7 @@ def test_cwru(real):
     assert slow.recordings[0].signal.shape[1] == pytest.approx(
         fast.recordings[0].signal.shape[1] / 4, abs=1
     )
+    assert fast.places == slow.places == {}
     with pytest.raises(InputError, match="DE and FE are copies"):
         dataset.assemble(cwru.cwru48(sensors=("DE", "FE")))
 
@@ -92,7 +118,7 @@ def test_cwru(real):
 def test_phm09_is_tested_on_its_second_repeat(real):
     data = dataset.assemble(phm09.phm09(speeds=[40]))
     (fold,) = Protocols(data.recordings, 2048).folds(["clean"])
-    assert (data.sensors, len(fold.classes)) == (("input", "output"), 8)
+    assert (data.sensors, len(fold.classes), data.places) == (("input", "output"), 8, {})
     endings = [
         {data.recordings[i].name[-6:] for i in x.recording}
         for x in (fold.train, fold.validation, fold.test)
@@ -110,6 +136,10 @@ def rig():
 def test_the_simulator_is_seeded(rig):
     np.testing.assert_array_equal(simulated.simulated(0)[0].signal, rig["normal"][0].signal)
     assert not np.allclose(simulated.simulated(1)[0].signal, rig["normal"][0].signal)
+
+
+def test_simulated_takes_share_no_samples(rig):
+    assert dataset.assemble([x for takes in rig.values() for x in takes]).places == {}
 
 
 def test_loudness_does_not_give_a_simulated_class_away(rig):
