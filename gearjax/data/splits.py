@@ -13,6 +13,11 @@ from gearjax.data.recording import Recording
 from gearjax.errors import InputError, suggest
 
 SPLITS = ("train", "validation", "test")
+SPLIT_WORDS = {  # as users write them
+    **dict.fromkeys(["training", "train"], "train"),
+    **dict.fromkeys(["validation", "valid", "val"], "validation"),
+    **dict.fromkeys(["testing", "test", "evaluation", "eval", "holdout"], "test"),
+}
 
 
 class Block(NamedTuple):

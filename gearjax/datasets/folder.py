@@ -1,111 +1,176 @@
-"""The user's own recordings: a folder a class, a file a class, or a manifest."""
+"""The user's own recordings: a folder a class, a file a class, a manifest, or one file."""
 
 import logging
 import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from gearjax import devices, limits
 from gearjax.data.recording import Channels, Recording, Sensors
+from gearjax.data.sensors import as_in
+from gearjax.datasets import layout
 from gearjax.errors import InputError
 from gearjax.io import manifest, readers, tables
+from gearjax.io.manifest import Entry
 
-_STRAY = re.compile(r"[.~].*|__MACOSX|__pycache__|(read_?me|licen[cs]e)\b.*", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 
 
+class _Part(NamedTuple):
+    """One recording of a file, and what the file's place or the manifest says about it."""
+
+    entry: Entry
+    channels: Channels
+    siblings: list[str]  # the names of the file's parts, its own among them
+
+
 def folder(root: str | None = None, sensors: Sensors = ()) -> list[Recording]:
-    """`root` is a folder of recordings or of class folders, or a manifest or its folder."""
+    """`root` is a folder of recordings or of class folders, a manifest, or a file of classes."""
     if not root or not Path(root).exists():
         raise InputError(
             f"data.root {'is not set' if not root else f'is {root}, which does not exist'}. "
             "Point --config.data.root at your folder or manifest."
         )
-    listing = manifest.find(Path(root))
-    base = listing.parent if listing else Path(root)
-    entries = manifest.read(listing) if listing else _survey(base)
+    path = Path(root)
+    base = path if path.is_dir() else path.parent
+    if listing := manifest.find(path):
+        parts = _read(manifest.read(listing), root, skip_notes=False)
+    elif path.is_dir():
+        parts = _with_splits(_read(layout.survey(path), root, skip_notes=True))
+    else:
+        parts = _with_splits(_read([Entry(path, "", loose=True)], root, skip_notes=False))
+    if not parts:
+        raise InputError(f"{root} holds no recording. Give it a folder or a file for each class.")
+
+    def recording(part: _Part, label: str) -> Recording:
+        entry, channels, siblings = part
+        file = entry.path.relative_to(base) if entry.path.is_relative_to(base) else entry.path
+        name = file.as_posix() if len(siblings) == 1 else f"{file.as_posix()} ({channels.part})"
+        rate = {"sample_rate": entry.sample_rate} if entry.sample_rate else {}
+        return channels.choose(
+            as_in(parts[0].channels, channels, sensors),
+            label,
+            name=name,
+            condition=entry.condition,
+            split=entry.split,
+            fault=entry.fault,
+            size=entry.size,
+            **rate,
+        )
+
+    return devices.in_threads(recording, parts, _labels(parts))
+
+
+def _read(entries: Sequence[Entry], root: str, skip_notes: bool) -> list[_Part]:
+    paths = [x.path for x in entries]
     # Text takes about ten bytes a sample, and 16-bit WAV two.
-    paths = [path for path, _ in entries if path.is_file()]
-    size = sum(
-        path.stat().st_size * (2 if path.suffix.lower() == ".wav" else 0.4) for path in paths
-    )
+    size = sum(x.stat().st_size * (2 if x.suffix.lower() == ".wav" else 0.4) for x in paths)
     limits.require_host_memory(2 * size, f"Reading {root}", "Use fewer or shorter recordings.")
-
-    def recording(entry: tuple[Path, dict[str, Any]]) -> Recording | None:
-        path, details = entry
-        channels = readers.read(path) if listing else _unless_notes(path)
-        if channels is None:
-            _log.warning("Skipped %s: it holds notes, not samples.", path)
-            return None
-        name = path.relative_to(base).as_posix() if path.is_relative_to(base) else str(path)
-        return channels.choose(sensors, name=name, **details)
-
-    recordings = [each for each in devices.in_threads(recording, entries) if each]
-    found = {each.label for each in recordings}
-    for path, details in entries:
-        if details["label"] not in found and path.parent != base:
-            raise _empty_class(base / details["label"])
-    return recordings
+    contents = devices.in_threads(_unless_notes if skip_notes else readers.read_all, paths)
+    parts = []
+    for entry, held in zip(entries, contents, strict=True):
+        siblings = [channels.part for channels in held]
+        parts += [_Part(entry, channels, siblings) for channels in held]
+    labels = {part.entry.label for part in parts}
+    for entry in entries:
+        if entry.label not in labels and not entry.loose:
+            raise layout.empty_class(entry.path.parent)
+    return parts
 
 
-def _unless_notes(path: Path) -> Channels | None:
+def _unless_notes(path: Path) -> list[Channels]:
     """A small .txt file may be prose, even with a few numbers in it."""
     if path.suffix.lower() != ".txt" or path.stat().st_size > 2**14:
-        return readers.read(path)
+        return readers.read_all(path)
     try:
-        channels = readers.read(path)
+        held = readers.read_all(path)
     except tables.NoTable:
-        return None
-    readable = channels.samples.values()
-    return channels if max(np.isfinite(x).sum() for x in readable) >= 16 else None
+        held = []
+    if any(np.isfinite(x).sum() >= 16 for channels in held for x in channels.samples.values()):
+        return held
+    _log.warning("Skipped %s: it holds notes, not samples.", path)
+    return []
 
 
-def _survey(root: Path) -> list[tuple[Path, dict[str, Any]]]:
-    loose = [path for path in _children(root) if _is_recording(path)]
-    classes = {path: _recordings_under(path) for path in _children(root) if path.is_dir()}
-    if sum(map(bool, classes.values())) < 2 <= len(loose):
-        for path in filter(classes.get, classes):
-            _log.warning("Skipped %s: the files beside it are the classes.", path)
-        return [(path, dict(label=path.stem)) for path in loose]
-    if not classes:
+def _with_splits(parts: list[_Part]) -> list[_Part]:
+    """Takes splits from the names of sheets too, and settles those that nothing names."""
+    splits = [part.entry.split for part in parts]
+    by_sheet = [layout.split_in(part.channels.part)[0] for part in parts]
+    if not any(splits) and {"train", "test"} <= set(by_sheet):
+        splits = by_sheet
+    if len(set(splits)) == 1:  # such as a lone train folder
+        splits = [""] * len(parts)
+    elif "train" not in splits:
+        splits = [split or "train" for split in splits]
+    elif "" in splits:
+        marked, unmarked = (parts[splits.index(split)].entry.path for split in ("train", ""))
         raise InputError(
-            f"{root} holds fewer than two classes. Give it a folder or a file for each class, "
-            f"in one of these formats: {', '.join(readers.READERS)}."
+            f"{marked} is named as training data, but {unmarked} is in no split. Move it to a "
+            "folder named train, validation or test."
         )
-    for path in loose:
-        _log.warning("Skipped %s: it is in no class's folder.", path)
-    for path, files in classes.items():
-        if not files:
-            raise _empty_class(path)
-    return [(file, dict(label=path.name)) for path, files in classes.items() for file in files]
+    return [
+        part._replace(entry=replace(part.entry, split=split))
+        for part, split in zip(parts, splits, strict=True)
+    ]
 
 
-def _empty_class(path: Path) -> InputError:
-    return InputError(
-        f"{path} is an empty class: it holds no recording ({', '.join(readers.READERS)}). "
-        "Add one, or move the folder away."
-    )
+def _labels(parts: Sequence[_Part]) -> list[str]:
+    """A folder or a manifest names the class. Else a label column does, or the sheet or file."""
+    _refuse_contradicted_classes([x for x in parts if not x.entry.loose and x.channels.label])
+    pairs = {(x.entry.label, x.channels.label) for x in parts if x.entry.loose}
+    names, stated = {name for name, _ in pairs}, {label for _, label in pairs}
+    # healthy.csv and worn.csv say more than the 0 and the 1 in their label columns.
+    only_codes = len(names) == len(stated) == len(pairs) and all(map(str.isdigit, stated))
+    by_column = "" in names or (len(stated) > 1 and not only_codes)
+
+    labels = []
+    for part in parts:
+        if not part.entry.loose:
+            labels.append(part.entry.label)
+        elif by_column and part.channels.label:
+            labels.append(part.channels.label)
+        else:
+            labels.append(_by_name(part, only_file=len(names) == 1))
+    return labels
 
 
-def _children(directory: Path) -> list[Path]:
-    """In natural order, without stray files and gearjax's own runs."""
+def _by_name(part: _Part, only_file: bool) -> str:
+    entry, channels, siblings = part
+    # Sheet1 and Sheet2, or train and test, tell recordings apart but name no class.
+    named_part = len({re.sub(r"[\W\d_]", "", layout.split_in(x)[1]) for x in siblings}) > 1
+    if named_part and (only_file or not entry.label):
+        return layout.split_in(channels.part)[1] if entry.split else channels.part
+    if named_part:
+        raise InputError(
+            f"{entry.path} holds several recordings, so their class could be {entry.label} or a "
+            f"name such as {channels.part}. Put the file in its class's folder, or save a file for "
+            "each class."
+        )
+    if not entry.label:
+        raise InputError(
+            f"Nothing says which class {entry.path} is: it is in no class's folder, has no label "
+            "column, and no manifest gives its label. A manifest needs the columns file and label."
+        )
+    return entry.label
 
-    def natural(path: Path) -> list[str]:
-        return [x.zfill(20) if x.isdigit() else x for x in re.split(r"(\d+)", path.name.casefold())]
 
-    def is_run(path: Path) -> bool:
-        return (path / "run.json").exists() or any(path.glob("*/run.json"))
-
-    paths = [x for x in directory.iterdir() if not _STRAY.fullmatch(x.name) and not is_run(x)]
-    return sorted(sorted(paths), key=natural)
-
-
-def _is_recording(path: Path) -> bool:
-    return path.suffix.lower() in readers.READERS and not path.is_dir()
-
-
-def _recordings_under(directory: Path) -> list[Path]:
-    nested = [_recordings_under(x) if x.is_dir() else [x] for x in _children(directory)]
-    return [path for paths in nested for path in paths if _is_recording(path)]
+def _refuse_contradicted_classes(parts: Sequence[_Part]) -> None:
+    """A class may merge the labels in its files, or split one; it may not cut across them."""
+    by_file, by_class, by_label = defaultdict(set), defaultdict(set), defaultdict(set)
+    for entry, channels, _ in parts:
+        by_file[entry.path].add(channels.label)
+        by_class[entry.label].add(channels.label)
+        by_label[channels.label].add(entry.label)
+    for entry, channels, _ in parts:
+        crosswise = len(by_class[entry.label]) > 1 and len(by_label[channels.label]) > 1
+        if crosswise or len(by_file[entry.path]) > 1:
+            raise InputError(
+                f"{entry.path} is given the class {entry.label}, but the label column there or "
+                f"beside it says {', '.join(sorted(by_class[entry.label]))}. To go by that column, "
+                "put the files side by side, or list them in a manifest without labels."
+            )

@@ -2,26 +2,59 @@
 
 import csv
 import io
+import logging
 import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError, blaming
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-_ALIASES = {"filename": "file", "file_name": "file", "path": "file", "class": "label"}
-_ALIASES |= dict.fromkeys(
-    ["sample_rate", "sampling_rate", "fs", "rate_hz", "sample_rate_hz"], "rate"
+_WORKBOOKS = (".xlsx", ".xls")
+_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS)
+_HEADER_ROWS = 100  # the header is among these
+# What each column may be called, in lower case and without spaces or punctuation.
+_NAMES = dict(
+    file="file(name|path)?|path",
+    label="(class)?label|class(name)?",
+    rate="(rate|fs|sr|srate|sfreq|(sampl|acq|daq|scan)[a-z]*(rate|freq|frequency))(in)?(k?hz|k?sp?s)?"
+    "|samplingk?hz|samplespersec(ond)?",
+    condition="(operating|working)?condition",
+    split="(data)?split",
+    fault="fault",
+    size="size",
 )
-_SPLITS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
+_LIKE_A_SPLIT = re.compile(r"(sub)?set|partition|k?fold|holdout|(is)?(train|test|val)|.*split.*")
+_LIKE_A_RATE = re.compile(r".*(rate|freq|hz).*")
+_A_STEP = re.compile(r"(dt|timestep|sampl[a-z]*(interval|period))[mu]?s?")
+_SLOWEST_RATE = 500  # Hz; a lower frequency is taken to be a shaft's
+_log = logging.getLogger(__name__)
+
+_Rows = dict[int, list[str]]  # cells by line number
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, and what a manifest or its place among the folders says about it."""
+
+    path: Path
+    label: str
+    sample_rate: float | None = None  # Hz
+    condition: str = ""
+    split: str = ""
+    fault: str = ""
+    size: str = ""
+    loose: bool = False  # the label is at most the file's name, so its content may know better
 
 
 def find(root: Path) -> Path | None:
-    """`root` itself if it is a file, else the manifest in it, if any."""
+    """`root` itself if it is a manifest, else the manifest in it, if any."""
     if root.is_file():
-        return root
+        if root.suffix.lower() not in _SUFFIXES:
+            return None
+        return root if root.stem.lower() == "manifest" or _table(root, _HEADER_ROWS) else None
     found = [
         x for x in root.iterdir() if x.stem.lower() == "manifest" and x.suffix.lower() in _SUFFIXES
     ]
@@ -30,79 +63,149 @@ def find(root: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read(path: Path) -> list[tuple[Path, dict[str, Any]]]:
-    """Each listed file, with the fields of its `Recording`."""
-    rows = _rows(path)
-    spellings: dict[tuple[str, str], str] = {}
+def read(path: Path) -> list[Entry]:
+    """The listed files, in order. Without a label column, their own label columns must serve."""
+    if not (table := _table(path)):
+        raise InputError(
+            f"{path} is not a manifest: no row names a column `file`. Add a header with file and "
+            "label, or point data.root at a folder of recordings."
+        )
+    header, *_ = table.values()
+    rows = dict(list(table.items())[1:])
+    for line, cells in rows.items():
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line} has more cells than the header. Quote the cell that holds a "
+                "separator."
+            )
+        cells += [""] * (len(header) - len(cells))
+    columns = _columns(path, header, rows)
+
+    spellings: dict[tuple[str, str], str] = {}  # "Healthy" and "healthy" are one class
     entries = []
-    for line, row in rows.items():
+    for line, cells in rows.items():
         where = f"{path}, line {line}"
-        for column in ("file", "label", "condition", "split"):
-            if not row.get(column) and (
-                column in ("file", "label") or any(x.get(column) for x in rows.values())
-            ):
-                raise InputError(f"{where} has no {column}. Fill it in on every line.")
+        row = {role: cells[index] for role, index in columns.items()}
+        for role in ("file", "label", "condition", "split"):
+            if role in row and not row[role]:
+                raise InputError(f"{where} has no {role}. Fill it in on every line.")
         file = path.parent / row["file"].replace("\\", "/")
         if not file.is_file():
             raise InputError(
                 f"{where} lists {file}, which does not exist. Paths start at the manifest's folder."
             )
-        # "Healthy" and "healthy" are one class.
-        details: dict[str, Any] = {
-            column: spellings.setdefault((column, row[column].casefold()), row[column])
-            for column in ("label", "condition", "fault", "size")
-            if row.get(column)
-        }
-        if split := row.get("split", "").lower():
-            details["split"] = _SPLITS.get(split, split)
-        if row.get("rate"):
-            details["sample_rate"] = _hertz(row["rate"], where)
-        entries.append((file, details))
+        label, condition, fault, size = (
+            spellings.setdefault((role, row.get(role, "").casefold()), row.get(role, ""))
+            for role in ("label", "condition", "fault", "size")
+        )
+        rate = _hertz(row["rate"], header[columns["rate"]], where) if row.get("rate") else None
+        split = _split(row["split"], where) if "split" in row else ""
+        entries.append(Entry(file, label, rate, condition, split, fault, size, loose=not label))
     return entries
 
 
-def _rows(path: Path) -> dict[int, dict[str, str]]:
-    """The rows under the header, by line number."""
+def _table(path: Path, most: int | None = None) -> _Rows:
+    """The header and the filled rows under it, from the first `most` lines; empty if none is."""
     with blaming(f"{path} cannot be read as a manifest", "Save it as CSV UTF-8 or xlsx."):
-        if path.suffix.lower() == ".xlsx":
+        if path.suffix.lower() in _WORKBOOKS:
             sheet = pd.read_excel(
-                path, header=None, dtype=str, engine="calamine", keep_default_na=False
+                path, header=None, nrows=most, dtype=str, engine="calamine", keep_default_na=False
             )
             readings = [sheet.to_numpy().tolist()]
         else:
-            text = path.read_text("utf-8-sig")
+            with path.open(encoding="utf-8-sig", errors="replace" if most else "strict") as file:
+                text = file.read(most and 100 * most)
             readings = [
                 list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
                 for separator in ",;\t|"
             ]
-    for table in readings:
-        for top, cells in enumerate(table):
-            names = [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
-            names = [_ALIASES.get(name, name) for name in names]
-            if names.count("file") == names.count("label") == 1:
-                body = dict(enumerate(table[top + 1 :], top + 2))
-                for line, row in body.items():
-                    if any(row[len(names) :]):
-                        raise InputError(
-                            f"{path}, line {line} has more cells than the header. Quote the cell "
-                            "that holds a separator."
-                        )
-                return {
-                    line: {name: cell.strip() for name, cell in zip(names, row, strict=False)}
-                    for line, row in body.items()
-                    if "".join(row).strip()
-                }
-    raise InputError(
-        f"{path} is not a manifest: no row names one column `file` and one `label`. "
-        "Add that header, or point data.root at a folder of recordings."
-    )
+    headers = []
+    for reading in readings:
+        for top, cells in enumerate(reading[:_HEADER_ROWS]):
+            roles = set(map(_role, cells))
+            if "file" in roles:
+                headers.append(("label" in roles, len(roles - {""}), reading, top))
+    if not headers:
+        return {}
+    labelled, _, reading, top = max(headers, key=lambda header: header[:2])
+    rows = {
+        line: [cell.strip() for cell in cells]
+        for line, cells in enumerate(reading[top:], top + 1)
+        if "".join(cells).strip()
+    }
+    # A recording's own header may have a line such as "File,run3.csv".
+    column = list(map(_role, reading[top])).index("file")
+    listed = (path.parent / cells[column] for cells in rows.values() if len(cells) > column)
+    return rows if labelled or not most or any(x.is_file() for x in listed) else {}
 
 
-def _hertz(text: str, where: str) -> float:
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _role(name: str) -> str:
+    return next((role for role, x in _NAMES.items() if re.fullmatch(x, _plain(name))), "")
+
+
+def _columns(path: Path, header: list[str], rows: _Rows) -> dict[str, int]:
+    """Each role's column. One that could be a split or a rate is used or refused."""
+    columns: dict[str, int] = {}
+    unused = {}
+    for index, name in enumerate(header):
+        values = {cells[index].casefold() for cells in rows.values()} - {""}
+        role = _role(name) or ("split" if _are_splits(values) else "")
+        if role in columns and (values or role == "file"):
+            raise InputError(
+                f"{path} has two {role} columns, {header[columns[role]]} and {name}. Rename or "
+                "remove one."
+            )
+        if role and (values or role == "file"):
+            columns[role] = index
+        elif values:
+            unused[name] = values
+    for name, values in unused.items():
+        if "split" not in columns and _LIKE_A_SPLIT.fullmatch(_plain(name)):
+            raise InputError(
+                f"{path}: the column {name} looks like a split. Name it split and fill it with "
+                "train, validation or test; or, if it is none, give it another name."
+            )
+        if "rate" not in columns and _could_be_rates(_plain(name), values):
+            raise InputError(
+                f"{path}: the column {name} looks like a sampling rate. Name it rate and give it "
+                "in Hz; or, if it is none, give it another name."
+            )
+    if names := [name for name in unused if name]:
+        _log.warning("%s: no use is made of the columns %s.", path, ", ".join(names))
+    return columns
+
+
+def _are_splits(values: set[str]) -> bool:
+    return len({SPLIT_WORDS[x] for x in values if x in SPLIT_WORDS}) > 1
+
+
+def _could_be_rates(name: str, values: set[str]) -> bool:
+    if _A_STEP.fullmatch(name):
+        return True
+    if not _LIKE_A_RATE.fullmatch(name):
+        return False
+    if "khz" in name or any("khz" in x for x in values):
+        return True
+    numbers = pd.to_numeric(pd.Series([x.removesuffix("hz") for x in values]), errors="coerce")
+    return bool((numbers >= _SLOWEST_RATE).all())
+
+
+def _split(text: str, where: str) -> str:
+    if text.casefold() not in SPLIT_WORDS:
+        raise InputError(f"{where} has the split {text!r}. Write train, validation or test.")
+    return SPLIT_WORDS[text.casefold()]
+
+
+def _hertz(text: str, heading: str, where: str) -> float:
     match = re.fullmatch(r"(\d+(?:[.,]\d+)?(?:e\+?\d+)?) *(k?)(hz)?", text, re.IGNORECASE)
-    # 12,000 and 12.000 are twelve thousand to some and twelve to others.
-    if match and (match[2] or not re.fullmatch(r"\d{1,3}[.,]\d{3}", match[1])):
-        rate = float(match[1].replace(",", ".")) * (1000 if match[2] else 1)
-        if rate > 0:
+    if match:
+        kilo = match[2] or (not match[3] and re.search("k(hz|sp?s)$", _plain(heading)))
+        rate = float(match[1].replace(",", ".")) * (1000 if kilo else 1)
+        # 12,000 and 12.000 are twelve thousand to some and twelve to others.
+        if rate > 0 and (kilo or not re.fullmatch(r"\d{1,3}[.,]\d{3}", match[1])):
             return rate
     raise InputError(f"{where} has the rate {text!r}. Write it in Hz with no separator, as 12000.")

@@ -13,7 +13,7 @@ from gearjax.datasets.folder import folder
 @pytest.fixture
 def save(tmp_path, random):
     def write(name, columns="ab"):
-        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         table = pd.DataFrame(random.normal(size=(300, len(columns))), columns=list(columns))
         table.to_csv(path, index=False)
         return table
@@ -55,7 +55,11 @@ def test_a_file_a_class_with_sensors_matched_by_name_or_position(tmp_path, save)
         load(tmp_path).recordings[1].signal, swapped[["A", "B"]].T, atol=1e-6
     )
     np.testing.assert_allclose(
-        load(tmp_path, [0]).recordings[1].signal, swapped[["B"]].T, atol=1e-6
+        load(tmp_path, [0]).recordings[1].signal, swapped[["A"]].T, atol=1e-6
+    )
+    renamed = save("worn.csv", "yx")
+    np.testing.assert_allclose(
+        load(tmp_path, [0]).recordings[1].signal, renamed[["y"]].T, atol=1e-6
     )
 
 
@@ -106,7 +110,11 @@ def listed(root, *lines):
             lambda root, save: listed(root, "file,label", "good/1.csv,a", "gone.csv,b"),
             "line 3 lists .*gone.csv",
         ),
-        (lambda root, save: listed(root, "file,label", "good/1.csv,"), "line 2 has no label"),
+        (
+            lambda root, save: listed(root, "file,label", "good/1.csv,", "worn/1.csv,b"),
+            "line 2 has no label",
+        ),
+        (lambda root, save: listed(root, "file", "good/1.csv"), "Nothing says which class"),
         (
             lambda root, save: listed(root, "file;label;rate", "good/1.csv;a;12.000"),
             "the rate '12.000'",

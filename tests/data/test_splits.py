@@ -124,3 +124,37 @@ def test_each_size_is_left_out_once():
 def test_refusals(options, protocol, message):
     with pytest.raises(InputError, match=message):
         Protocols(GRID, **options).folds([protocol])
+
+
+@pytest.mark.parametrize(
+    ("listed", "middle"),
+    [
+        (["100 Hz", "20 Hz", "30 Hz"], "30 Hz"),
+        (["0.5 hp", "2 hp", "0.25 hp"], "0.5 hp"),
+        (["5 C", "-10 C", "-5 C"], "-5 C"),
+        (["load-10", "load-0", "load-5"], "load-5"),
+        (["Medium", "high", "low"], "Medium"),
+        (["red", "green", "blue"], "green"),
+    ],
+)
+def test_the_middle_condition_is_by_value(listed, middle):
+    recordings = numbered((1000, dict(label=x, condition=at)) for x in "ab" for at in listed)
+    (fold,) = Protocols(recordings, 50).folds(["unseen_condition"])
+    assert {recordings[i].condition for i in fold.test.recording} == {middle}
+    assert bool(fold.checksums()) == (middle != listed[1])
+
+
+def test_no_class_goes_untested(caplog):
+    untested = [x for x in GRID if (x.label, x.split) != ("b", "test")]
+    with pytest.raises(InputError, match="class b has no test windows"):
+        Protocols(untested, 50).folds(["clean"])
+
+    gap = [x for x in GRID if (x.label, x.condition) != ("b", "40 Hz")]
+    with pytest.raises(InputError, match=r"class b has no test windows.*test\.held_out"):
+        Protocols(gap, 50).folds(["unseen_condition"])
+    assert [x.name for x in Protocols(gap, 50).folds(["supported"])] == ["clean", "few_shot"]
+    assert "class b has no test windows" in caplog.text
+
+    faults = [dict(label=x, fault=x[0], size=x[1]) for x in ("a1", "a2", "a3", "b1", "b2")]
+    folds = Protocols(numbered((1000, x) for x in faults), 50).folds(["unseen_size"])
+    assert [x.name for x in folds] == ["unseen_size 1", "unseen_size 2"]

@@ -1,0 +1,57 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+import gearjax
+from gearjax import InputError, Recording
+from gearjax.data import dataset, sensors
+from gearjax.datasets.folder import folder
+
+
+@pytest.mark.parametrize("chosen", [(), (0,), (2, 0), ("y", 0)])
+def test_positions_count_in_the_first_recording(random, chosen):
+    level = dict(x=10, y=20, z=30)
+    made = [
+        Recording([level[x] + random.normal(size=99) for x in order], order, sensors=tuple(order))
+        for order in ("xyz", "zxy", "yzx")
+    ]
+    data = dataset.assemble(dataset.adopt(made, chosen), by_position=bool(chosen))
+    for x in data.recordings:
+        np.testing.assert_allclose(x.signal.mean(1), [level[x] for x in data.sensors], atol=1)
+
+
+@pytest.mark.parametrize("shape", [(300,), (300, 2)])
+def test_a_lone_array_needs_no_common_name(tmp_path, random, shape):
+    signals = dict(good=random.normal(size=shape), worn=random.normal(size=shape))
+    for name, signal in signals.items():
+        savemat(tmp_path / f"{name}.mat", {name: signal})
+    data = dataset.assemble(folder(str(tmp_path)))
+    np.testing.assert_allclose(data.recordings[1].signal.squeeze(), signals["worn"].T, atol=1e-6)
+
+
+def test_predict_takes_a_lone_vector_by_any_name(tiny, tmp_path, random):
+    made = [Recording(random.normal(size=2000), x, sensors=(x,)) for x in ("good", "worn")]
+    model = gearjax.load(
+        gearjax.run(tiny(), tmp_path, recordings=made, verbose=False, report=False)
+    )
+    savemat(tmp_path / "new.mat", dict(new=made[0].signal))
+    np.testing.assert_array_equal(
+        model.features(tmp_path / "new.mat"), model.features(made[0].signal)
+    )
+    savemat(tmp_path / "two.mat", dict(x=made[0].signal, y=made[1].signal))
+    with pytest.raises(InputError, match="Say which to take"):
+        model.predict(tmp_path / "two.mat")
+
+
+def test_copied_sensors_are_those_that_correlate_fully(random):
+    signals = random.normal(size=(12, 500)).astype("f4")
+    signals[5], signals[9] = 3 - 2 * signals[1], signals[7].round(3)
+    signals[11] = signals[0] + 0.01 * signals[11]
+    plain = [
+        [a, b]
+        for a, b in itertools.combinations(range(12), 2)
+        if abs(np.corrcoef(signals[a], signals[b])[0, 1]) > 0.99999
+    ]
+    assert sensors.copies(signals) == plain == [[1, 5], [7, 9]]
