@@ -13,6 +13,7 @@ _HOMES = {
     "hankel_denoise": "signal.hankel",
     "load": "diagnosis",
     "load_config": "config",
+    "read": "io",
     "run": "experiment",
     "stft": "signal.spectral",
     "sweep": "config",

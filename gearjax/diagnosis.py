@@ -132,14 +132,14 @@ class Model:
             return self._cut_already(np.asarray(source), rate)
         else:
             channels = Channels.of("The array", source)
-        recording = channels.choose(sensors or self._matching(channels), "")
+        recording = channels.choose(sensors or self._matching(channels), "", sample_rate=rate)
         if len(recording.sensors) != len(self.sensors):
             raise InputError(
                 f"The run needs {len(self.sensors)} sensors, for {', '.join(self.sensors)}. Name "
                 "that many."
             )
 
-        signal, stated = recording.signal, rate or channels.sample_rate
+        signal, stated = recording.signal, recording.sample_rate
         rate = stated or self._training_rate(channels.source)
         if rate and self.sample_rate:
             signal = resample(signal, rate, self.sample_rate, self._band)
@@ -180,12 +180,14 @@ class Model:
                 return self.sensors
             if len(theirs) == len(trained) and lone_array(theirs) and lone_array(trained):
                 return [trained.index(name) for name in self.sensors]
+            if len(trained) == len(channels.sensors) == 1:  # lone vectors need no common name
+                return channels.sensors
         elif len(theirs) == len(self.sensors) and channels.source == "The array":
             return range(len(theirs))
         elif len(theirs) == len(trained):
             return [trained.index(name) for name in self.sensors]
-        elif len(theirs) == len(self.sensors):
-            return range(len(theirs))
+        elif len(channels.sensors) == len(self.sensors):
+            return channels.sensors
         raise InputError(
             f"{channels.source} has the sensors {', '.join(theirs)}, and the run needs "
             f"{', '.join(self.sensors)}. Say which to take, in that order, with --sensors."

@@ -31,20 +31,40 @@ class Recording:
 
 @dataclass(frozen=True)
 class Channels:
-    """What a file holds, without its time or index columns."""
+    """One recording as a file holds it.
+
+    `samples` has all that has a position: the sensors, and such channels as a tachometer, which
+    are in `left_out` too and are taken only if asked for. A clock has no position.
+    """
 
     source: str
     samples: dict[str, np.ndarray]  # name: (time,)
-    sample_rate: float | None = None  # Hz
+    rates: dict[str, tuple[float, ...]] = field(default_factory=dict)  # name: each Hz stated
     problems: dict[str, str] = field(default_factory=dict)  # name: why it cannot be used
     left_out: dict[str, str] = field(default_factory=dict)  # name: why it is no sensor
     part: str = ""  # which of a file's several recordings, such as a sheet's name
     label: str = ""  # from the file's own label column
+    by_name: dict[str, np.ndarray] = field(default_factory=dict)  # the clocks, as (time,)
+    uneven: dict[str, str] = field(default_factory=dict)  # name: what is wrong with its clock
+    undecided: str = ""  # why the user must say which channels are the sensors
+
+    @property
+    def sensors(self) -> list[str]:
+        """The channels that are taken by default."""
+        return [name for name in self.samples if name not in self.left_out]
+
+    @property
+    def sample_rate(self) -> float | None:
+        """Hz of those channels, if the file states one rate for them."""
+        rates = self._rates(self.sensors)
+        return rates[0] if len(rates) == 1 else None
+
+    @property
+    def name(self) -> str:
+        return f"{self.source} ({self.part})" if self.part else self.source
 
     @classmethod
-    def of(
-        cls, source: str, signal: ArrayLike, names: Sequence[str] = (), **rest: Any
-    ) -> "Channels":
+    def of(cls, source: str, signal: ArrayLike, names: Sequence[str] = ()) -> "Channels":
         """From (time,) or (sensors, time); the longer axis is taken as time."""
         with blaming(f"{source} is not an array of numbers", "Give (sensors, time) samples."):
             rows = np.atleast_2d(np.asarray(signal).astype(np.float32, casting="same_kind"))
@@ -53,12 +73,12 @@ class Channels:
         rows = rows.T if len(rows) > rows.shape[1] else rows
         if len(names) and not len(set(names)) == len(names) == len(rows):
             raise InputError(f"{source} has {len(rows)} sensors. Give each a name of its own.")
-        return cls(source, dict(zip(names or unnamed(len(rows)), rows, strict=True)), **rest)
+        return cls(source, dict(zip(names or unnamed(len(rows)), rows, strict=True)))
 
     def find(self, sensor: str | int) -> str:
         """A channel's name, from its position or its name in any letter case."""
         names = list(self.samples)
-        for name in sorted(names, key=lambda name: name != sensor):
+        for name in sorted([*names, *self.by_name], key=lambda name: name != sensor):
             if isinstance(sensor, str) and name.casefold() == sensor.strip().casefold():
                 return name
         if isinstance(sensor, int) and 0 <= sensor < len(names):
@@ -69,21 +89,53 @@ class Channels:
         )
 
     def choose(self, sensors: Sensors, label: str, **details: Any) -> Recording:
-        """A checked recording of the chosen sensors; by default, of all the longest."""
-        longest = max(map(len, self.samples.values()))
-        names = [self.find(sensor) for sensor in sensors] or [
-            name for name, samples in self.samples.items() if len(samples) == longest
-        ]
+        """A checked recording of the chosen channels; by default, of all that are sensors.
+
+        `details` are fields of the `Recording`; a `sample_rate` among them replaces the file's.
+        """
+        names = [self.find(sensor) for sensor in sensors] or self._default()
+        available = self.by_name | self.samples
         for name in names:
-            self._check(name, len(self.samples[names[0]]))
-        signal = np.stack([self.samples[name] for name in names], dtype=np.float32)
-        details = dict(name=self.source, sample_rate=self.sample_rate) | details
+            self._check(name, available[name], len(available[names[0]]))
+        rates = [details["sample_rate"]] if details.get("sample_rate") else self._rates(names)
+        if len(rates) > 1:
+            raise InputError(
+                f"{self.name} states the rates {' and '.join(f'{x:g}' for x in rates)} Hz for "
+                f"{', '.join(names)}. Choose sensors of one rate, or give the right one: in a "
+                "manifest's rate column or, to predict, with --sample-rate."
+            )
+        reasons = dict.fromkeys(self.sensors, "not chosen") | self.left_out
+        details = dict(name=self.name) | details
+        details["sample_rate"] = rates[0] if rates else None
         return Recording(
-            signal, label, sensors=tuple(names), columns=tuple(self.samples), **details
+            np.stack([available[name] for name in names], dtype=np.float32),
+            label,
+            sensors=tuple(names),
+            columns=tuple(self.samples),
+            left_out=tuple((name, why) for name, why in reasons.items() if name not in names),
+            **details,
         )
 
-    def _check(self, name: str, length: int) -> None:
-        samples, subject = self.samples[name], f"{self.source}: sensor {name}"
+    def _default(self) -> list[str]:
+        if self.undecided:
+            raise InputError(f"{self.name}: {self.undecided}")
+        if not self.sensors:
+            reasons = "; ".join(f"{name} is {self.left_out[name]}" for name in self.samples)
+            raise InputError(f"{self.name} has no sensor: {reasons}. Name one with data.sensors.")
+        return self.sensors
+
+    def _rates(self, names: Sequence[str]) -> list[float]:
+        """Those that differ by more than rounding."""
+        distinct: list[float] = []
+        for rate in (rate for name in names for rate in self.rates.get(name, ())):
+            if not np.isclose(rate, distinct, rtol=1e-3).any():
+                distinct.append(rate)
+        return distinct
+
+    def _check(self, name: str, samples: np.ndarray, length: int) -> None:
+        subject = f"{self.name}: sensor {name}"
+        if name in self.uneven:
+            raise InputError(f"{self.name}: {self.uneven[name]}")
         if name in self.problems:
             raise InputError(f"{subject} {self.problems[name]}")
         if len(samples) != length:

@@ -2,10 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gearjax import devices
-from gearjax.data.recording import Recording, Sensors
+from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.datasets import public
 from gearjax.errors import InputError
 from gearjax.io import readers
@@ -56,7 +55,7 @@ def _load(
             public.fetch(public.folder(root, "phm09"), name, URL, checksums[name])
         )
         named = dict(zip(_COLUMNS, channels.samples.values(), strict=True))
-        return replace(channels, samples=named).choose(
+        return Channels(channels.source, named, left_out={"tachometer": "a tachometer"}).choose(
             sensors,
             case,
             name=name,

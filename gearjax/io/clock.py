@@ -1,87 +1,247 @@
-"""Tells time and index columns from sensors, and reads a sampling rate off the time."""
+"""Finds the columns that tell time or count rows, their rate, and their gaps."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from gearjax.data.recording import Channels, unnamed
-from gearjax.errors import InputError
+from gearjax.io import names
+from gearjax.io.column import Column, is_stepwise, is_whole
 
-_TIME = re.compile(r"(t|time|times|timestamp|seconds?|zeit|temps|x_value)(\b|_).*", re.IGNORECASE)
-_INDEX = re.compile(r"index|idx|row|sample|no\.?|#|unnamed: 0", re.IGNORECASE)
-_SECONDS = {"ms": 1e-3, "msec": 1e-3, "millisecond": 1e-3, "ns": 1e-9, "microsecond": 1e-6}
-_SECONDS |= dict.fromkeys(["us", "µs", "μs"], 1e-6)
-_SLOWEST = 200  # Hz. Below it, a time with no unit is more likely in milliseconds.
-
-
-def channels_from_columns(
-    source: str,
-    columns: Sequence[np.ndarray],
-    names: Sequence[str],
-    sample_rate: float | None = None,
-    problems: Mapping[int, str] | None = None,
-    titles: Sequence[str] | None = None,
-) -> Channels:
-    """Sorts (time,) columns into sensors and clocks.
-
-    `names` may be empty strings; `titles` are the names with their units; `problems` say, by
-    position, why a column cannot be used.
-    """
-    kept = []
-    for position, (column, title) in enumerate(zip(columns, titles or names, strict=True)):
-        if not _is_clock(column, names[position]):
-            kept.append(position)
-        elif problems and position in problems:
-            raise InputError(f"{source}: the time or index column {problems[position]}")
-        else:
-            _refuse_gaps(source, column)
-            sample_rate = sample_rate or _rate(column, title)
-    if not kept:
-        raise InputError(f"{source} holds only time or index columns. Export its sensors too.")
-    chosen = [names[position] for position in kept]
-    if not all(chosen) or len(set(chosen)) < len(chosen):
-        chosen = list(unnamed(len(kept)))
-    named = dict(zip(kept, chosen, strict=True))
-    with np.errstate(over="ignore"):  # what overflows is refused as non-finite, if it is chosen
-        samples = {name: columns[position].astype(np.float32) for position, name in named.items()}
-    reasons = {named[at]: why for at, why in (problems or {}).items() if at in named}
-    return Channels(source, samples, sample_rate, reasons)
+STAMP = re.compile(r"\d+[-/.](\d+|[A-Za-z]{3})[-/.]\d|\d+:\d")
+_TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d)(?:[.,:](\d+))?"
+_HALF_DAY = 43200  # seconds; clocks wrap at midnight, and some at noon
+_HEAD = 20000  # rows that tell a clock from a sensor
+_FIX = "Cut the recording there or, if no sample was lost, remove that column."
 
 
-def _is_clock(column: np.ndarray, name: str) -> bool:
-    """Vibration falls about as often as it rises; a clock falls only where it restarts."""
-    steps = np.diff(column[:20000].astype(np.float64))
-    rises, falls = np.sum(steps > 0), np.sum(steps < 0)
-    if _TIME.fullmatch(name) or _INDEX.fullmatch(name):
-        return bool(falls <= rises / 10)
-    return bool(rises > 0 and falls <= rises / 200)
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """One or several columns that rise from row to row."""
+
+    positions: range  # of its columns
+    times: np.ndarray  # (time,)
+    seconds: float | None = None  # in one unit of `times`, if the file says
+    is_time: bool = False  # else it counts rows, or something else
+    role: str = "a counter"
+    problem: str = ""
+    named: bool = True  # else only its values suggest a clock
+
+    def rate(self) -> float | None:
+        """Hz. With no unit stated, seconds are taken only where nothing else is likely."""
+        # A coarse clock is exact only where it ticks.
+        rows = np.flatnonzero(np.diff(self.times) > 0) + 1
+        if not self.is_time or len(rows) < 2:
+            return None
+        centred = rows - rows.mean()
+        step = np.sum(centred * (self.times[rows] - self.times[0])) / np.sum(centred**2)
+        if not step > 0:
+            return None
+        rate = names.rounded(1 / (step * (self.seconds or 1)))
+        return rate if self.seconds or rate >= names.SLOWEST else None
+
+    def restarts(self) -> np.ndarray:
+        """The rows at which the time begins anew."""
+        back = np.flatnonzero(np.diff(self.times) < 0) + 1
+        anew = self.is_time and np.all(self.times[back] <= self.times[0])
+        spaced = np.all(np.diff(back, prepend=0, append=len(self.times)) > 16)
+        return back if anew and spaced else back[:0]
+
+    def fault(self) -> str:
+        """Why the rows are not evenly spaced samples; empty if they are."""
+        if self.problem:
+            return f"the time or index column {self.problem}"
+        times, steps = self.times, np.diff(self.times)
+        if len(missing := np.flatnonzero(~np.isfinite(times))):
+            return f"the time or index of sample {missing[0] + 1} is missing. Mend that row."
+        back = steps < 0
+        if not self.is_time:
+            back &= times[1:] > times.min() + np.ptp(times) / 100  # a counter may wrap
+        if back.any():
+            row = back.argmax()
+            return (
+                f"its time or index goes back from {times[row]:.10g} to {times[row + 1]:.10g} "
+                f"after sample {row + 1}. Put the rows in order, or cut the recording there."
+            )
+        if not self.named and _is_irregular(steps):
+            return ""
+        if (gap := _first_gap(times, steps)) is not None:
+            return (
+                f"samples are missing: its time or index jumps from {times[gap]:.15g} to "
+                f"{times[gap + 1]:.15g} after sample {gap + 1}. {_FIX}"
+            )
+        if self.is_time and steps.any() and _wander(times) > 3 * steps.max() + np.ptp(times) / 50:
+            return "its sampling rate changes along the way. Export it at one rate."
+        return ""
 
 
-def _refuse_gaps(source: str, clock: np.ndarray) -> None:
-    """Rare long steps are lost samples. Frequent ones only show a rounded time."""
-    steps = np.diff(clock.astype(np.float64))
-    if not np.any(steps > 0):
-        return
-    jumps = np.flatnonzero(steps > 1.75 * np.median(steps[steps > 0]))
-    if 0 < len(jumps) < len(steps) / 100:
-        raise InputError(
-            f"{source} has missing samples: its time or index jumps from {clock[jumps[0]]:.10g} to "
-            f"{clock[jumps[0] + 1]:.10g}. Cut the recording there or, if no sample was lost, "
-            "remove that column."
-        )
+def find(columns: Sequence[Column]) -> list[Clock]:
+    """The clocks among a file's columns."""
+    clocks: list[Clock] = []
+    for position in reversed(range(len(columns))):
+        if not clocks or position not in clocks[-1].positions:
+            found = _in_parts(columns, position) or _alone(columns, position)
+            clocks += [found] if found else []
+    return clocks[::-1]
 
 
-def _rate(clock: np.ndarray, title: str) -> float | None:
-    """Hz, to five digits. Only a column that calls itself time is trusted."""
-    clock = clock.astype(np.float64)
-    if not _TIME.fullmatch(title) or clock[-1] <= clock[0] or not np.all(np.diff(clock) >= 0):
+def _alone(columns: Sequence[Column], position: int) -> Clock | None:
+    column, place = columns[position], range(position, position + 1)
+    if not column.numeric:
+        return _from_stamps(column.values, place)
+    title, values = column.title, column.values
+    if names.says(title, "vibration", "speed", "temperature") and not names.says(title, "time"):
         return None
-    words = [
-        word.removesuffix("s") if len(word) > 3 else word
-        for word in re.findall(r"[^\W_]+", title.lower())
-    ]
-    unit = next((_SECONDS[word] for word in words if word in _SECONDS), 1)
-    rate = 1 / (unit * np.polyfit(np.arange(len(clock)), clock - clock[0], 1)[0])
-    stated = unit != 1 or not {"s", "sec", "second"}.isdisjoint(words)
-    return float(f"{rate:.5g}") if stated or rate >= _SLOWEST else None
+    unit = names.seconds_in(title)
+    timed = names.says(title, "time") or unit is not None
+    counted = title == "#" or names.says(title, "counter", "calendar")
+    if timed or counted:
+        if not _rises(values, 10) and not _is_shuffled(values):
+            return None
+    elif len(values) < 16 or not _rises(values, 200) or is_stepwise(values):
+        return None
+    times = values.astype(np.float64)
+    named = timed or counted
+    if not named:
+        if np.any(np.diff(times) < 0) and not is_whole(times):  # an angle, or a drift
+            return Clock(place, np.zeros(len(times)), role="a ramp")
+        leads = all(len(x.values) != len(values) for x in columns[:position] if x.numeric)
+        timed = leads and not is_whole(times)
+    if timed and not unit and (stated := re.search(r"[\[(](.+)[\])]", title)):
+        role = f"a clock in the unknown unit {stated[1]!r}"
+        return Clock(place, times, role=role, problem=column.problem)
+    if timed:
+        unit = unit or _epoch_unit(times)
+        return Clock(place, _across_blocks(times), unit, True, "a clock", column.problem, named)
+    return Clock(place, times, problem=column.problem, named=named)
+
+
+def _rises(values: np.ndarray, per_fall: int) -> bool:
+    """Vibration falls about as often as it rises; a clock falls only where it restarts."""
+    for stretch in (values[:_HEAD], values):
+        later, earlier = stretch[1:], stretch[:-1]
+        if np.count_nonzero(later < earlier) > np.count_nonzero(later > earlier) / per_fall:
+            return False
+    return True
+
+
+def _is_shuffled(values: np.ndarray) -> bool:
+    """Whether it would be an even clock once sorted."""
+    steps = np.diff(np.sort(values).astype(np.float64))
+    return bool(len(steps) > 16 and steps.min() > steps.max() / 3)
+
+
+def _across_blocks(times: np.ndarray) -> np.ndarray:
+    """Acquisition programs count the time anew in each of a recording's equal blocks."""
+    starts = np.flatnonzero(np.diff(times) < 0) + 1
+    if not len(starts) or (size := starts[0]) < 2:
+        return times
+    if not np.array_equal(times, np.resize(times[:size], len(times))):
+        return times
+    return times + np.arange(len(times)) // size * np.ptp(times) * size / (size - 1)
+
+
+def _epoch_unit(times: np.ndarray) -> float | None:
+    """The unit in which the times count from 1970 to a day between 2001 and 2096, if any."""
+    for unit in (1, 1e-3, 1e-6, 1e-9):
+        if 1e9 < times[0] * unit < 4e9 and np.ptp(times) * unit < len(times) / 10:
+            return unit
+    return None
+
+
+def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
+    """Hours, minutes and seconds in columns of their own, the finest of them at `last`."""
+    finest, first = columns[last], last
+    if not finest.numeric or not _rises(finest.values, 10) or is_stepwise(finest.values):
+        return None
+    while first > 0 and _is_part(columns[first - 1], len(finest.values)):
+        first -= 1
+    parts, fine = columns[first:last], finest.values.astype(np.float64)
+    unit = names.seconds_in(finest.title)
+    if not finest.name:
+        unit = 1 if not is_whole(fine) else 1e-3 if fine.max() < 1000 else 1e-6
+    weights = (60, 3600) if unit == 1 else (1, 60, 3600)
+    if not unit or unit > 1 or fine.max() * unit > weights[0]:
+        return None
+    if not parts or (not finest.name and len(parts) < len(weights)):
+        return None
+    times = fine * unit
+    for weight, part in zip(weights, reversed(parts), strict=False):
+        times = times + part.values * float(weight)
+    times = np.unwrap(times, period=_HALF_DAY)
+    return Clock(range(first, last + 1), times, 1, True, "a part of the clock", finest.problem)
+
+
+def _is_part(column: Column, length: int) -> bool:
+    named = names.seconds_in(column.title) or names.says(column.title, "calendar")
+    if not column.numeric or len(column.values) != length or (column.name and not named):
+        return False
+    return is_stepwise(column.values) and is_whole(column.values)
+
+
+def _from_stamps(values: np.ndarray, place: range) -> Clock | None:
+    """Dates and times of day. The order of day and month is never needed, so never guessed."""
+    cells = pd.Series(values)
+    if values.dtype.kind not in "mM":
+        if not STAMP.match(str(values[len(values) // 2]).strip()):
+            return None
+        dates = pd.to_datetime(cells[:1], format="ISO8601", errors="coerce", utc=True)
+        if dates.notna().all():
+            dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+        if dates.isna().any():
+            return Clock(place, _times_of_day(cells), 1, True, "a clock")
+        cells = dates
+    return Clock(place, (cells - cells[0]).dt.total_seconds().to_numpy(), 1, True, "a clock")
+
+
+def _times_of_day(cells: pd.Series) -> np.ndarray:
+    """(time,) seconds; all zero for bare dates."""
+    parts = cells.astype(str).str.extract(_TIME_OF_DAY)
+    if parts[1].isna().all():
+        return np.zeros(len(cells))
+    hours, minutes, seconds = (parts[i].astype(float).to_numpy() for i in range(3))
+    times = 60 * minutes + seconds + ("0." + parts[3].fillna("0")).astype(float).to_numpy()
+    if not np.isnan(hours).all():
+        return np.unwrap(3600 * hours + times, period=_HALF_DAY)
+    # 12:34.5 has minutes and seconds, and 12:34 hours and minutes.
+    return np.unwrap(times, period=3600) if parts[3].notna().any() else np.zeros(len(cells))
+
+
+def _is_irregular(steps: np.ndarray) -> bool:
+    """Whether no step is usual and none stands out, so that none can show a loss."""
+    usual = np.median(steps)
+    return bool(np.mean(np.isclose(steps, usual, 0.01, 0)) < 0.4 and steps.max() < 50 * usual)
+
+
+def _first_gap(times: np.ndarray, steps: np.ndarray) -> int | None:
+    """The row after which samples are lost. Rounded and jittering clocks have long steps too."""
+    forward = steps[steps > 0]
+    if not len(forward):
+        return None
+    usual = np.median(forward)
+    long = np.flatnonzero(steps > 1.75 * usual)
+    if not len(long):
+        return None
+    if np.count_nonzero((steps >= 0) & (steps < 0.6 * usual)) < len(long) / 2:
+        # No short steps make up for the long ones, so only rounding can excuse them.
+        digit = steps.max() / 2
+        on_grid = any(abs(x - round(x)) < 0.005 for x in (np.log10(digit), np.log2(digit)))
+        rounded = on_grid and len(long) >= len(steps) / 100 and _wander(times) < 1.1 * digit
+        return None if rounded else int(long[0])
+
+    # A late stamp is soon caught up with; after a loss, even the promptest stamps stay late.
+    mean, tick = forward.sum() / len(steps), np.quantile(forward, 0.9, method="lower")
+    span = int(max(32, 2 * tick / mean))
+    delays = pd.Series(times - times[0] - mean * np.arange(len(times)))
+    shifts = delays.rolling(span).min().diff(span).dropna()
+    if len(shifts) > 2 * span and shifts.max() - shifts.median() < max(0.9 * tick, 1.5 * mean):
+        return None
+    return int(steps.argmax())
+
+
+def _wander(times: np.ndarray) -> float:
+    """The width of the band around a straight line that holds every time."""
+    rows, elapsed = np.arange(len(times)) - (len(times) - 1) / 2, times - times[0]
+    return float(np.ptp(elapsed - rows * (np.sum(rows * elapsed) / np.sum(rows**2))))

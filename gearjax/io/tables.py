@@ -1,224 +1,228 @@
-"""Finds the samples in a text table, under whatever an acquisition program wrote above them."""
+"""Tables: delimited text, LabVIEW's measurement files, workbooks and Parquet."""
 
-import csv
+import importlib.util
 import io
 import re
-from collections import Counter
-from dataclasses import dataclass, replace
-from typing import Any
+import zipfile
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from gearjax import limits
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError
-from gearjax.io.clock import channels_from_columns
+from gearjax.io import cells, layout, names, sorting
+from gearjax.io.column import SHORTEST, Column
+from gearjax.io.layout import HEAD_LINES, Layout, NoTable, cell
 
-_HEAD_LINES = 400  # the samples must begin within these
-_MOST_COLUMNS = 128
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_DRESSED = re.compile(
-    r"[-+\u2212(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?\)?( ?(g|m?V|%|m/s\S*))?"
-)
-_SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")  # meant as a sample, so refused as one
-_STAMP = re.compile(r"\d+[-/.]\d+[-/.]\d|\d+:\d")
-_GAP = re.compile(r"|[-+]?(nan|inf\w*)|n/?a|null|none|#.+[!?a]|-+", re.IGNORECASE)
-_UNIT = re.compile(
-    r"[\[(].*[\])]|[mµμun]?(s|sec|seconds?|g|v|volts?|m|m/s\S*)|hz|rpm|n\.?m|pa|-", re.I
-)
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x09\x08")
+_SEGMENT_HEADER = re.compile(r"^Channels[\t,](?:.*\n){1,40}?X_Value.*\n", re.MULTILINE)
 
 
-class NoTable(InputError):
-    """The text is prose, or empty."""
+def text(path: Path) -> list[Channels]:
+    return parse(str(path), path.read_text("utf-8-sig", "replace"))
 
 
-@dataclass(frozen=True)
-class _Layout:
-    separator: str  # " " is any run of white space
-    rows: list[list[str]]  # the cells of the head's lines
-    tail: list[list[str]]  # the last fifth of them, which shows what a row of samples looks like
-    numeric: list[int]  # columns of numbers
-    stamps: list[int]  # columns of dates or times of day
+def zipped(path: Path) -> list[Channels]:
+    with zipfile.ZipFile(path) as archive:
+        members = [x for x in archive.infolist() if not x.is_dir() and "__MACOSX" not in x.filename]
+        if len(members) != 1:
+            raise InputError(f"{path} holds {len(members)} files, not one table. Unzip it.")
+        limits.require_file_size(path, members[0].file_size)
+        content = io.TextIOWrapper(archive.open(members[0]), "utf-8-sig", "replace").read()
+    return parse(str(path), content)
+
+
+def workbook(path: Path) -> list[Channels]:
+    """Each sheet of samples is a recording."""
+    with path.open("rb") as file:
+        if not file.read(4).startswith(_WORKBOOK_SIGNATURES):
+            return text(path)  # which acquisition programs call .xls, so that Excel opens it
+    sheets = pd.read_excel(
+        path, sheet_name=None, header=None, dtype=object, engine="calamine", keep_default_na=False
+    )
+    long = {name: sheet for name, sheet in sheets.items() if len(sheet) >= SHORTEST}
+    found = {}
+    for name, sheet in (long or sheets).items():
+        content = sheet.replace(r"[\r\n]+", " ", regex=True).to_csv(
+            sep="\t", header=False, index=False, lineterminator="\n"
+        )
+        try:
+            source = f"{path}, sheet {name}" if len(sheets) > 1 else str(path)
+            found[name] = parse(source, content.replace('\n""\n', "\n\n"))
+        except NoTable:
+            continue
+    if not found:
+        raise NoTable(
+            f"{path} has no sheet of samples among {', '.join(sheets)}. "
+            "Save one row a sample and one column a sensor."
+        )
+    rest = {f"sheet {name}": "holds no table of samples" for name in sheets if name not in found}
+    return [
+        replace(x, source=str(path), left_out=x.left_out | rest) for x in sorting.as_parts(found)
+    ]
+
+
+def parquet(path: Path) -> list[Channels]:
+    if not importlib.util.find_spec("pyarrow"):
+        raise InputError(f"{path} needs pyarrow to be read. Install gearjax[parquet].")
+    frame = pd.read_parquet(path)
+    if frame.index.names != [None] or not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.reset_index()
+    columns = []
+    for name, values in frame.items():
+        if isinstance(values.dtype, pd.DatetimeTZDtype):
+            values = values.dt.tz_convert(None)
+        if values.dtype.kind in "iufb":
+            values = values.astype(np.float64)
+        # The names that pandas invents are none.
+        columns.append(Column("" if str(name).isdecimal() else str(name), values.to_numpy()))
+    return sorting.recordings(str(path), columns)
 
 
 def is_table(head: str) -> bool:
     """Whether text that begins so holds columns of numbers."""
-    lines = head.split("\n", _HEAD_LINES)[:-1]
+    lines = head.split("\n", HEAD_LINES)[:-1]
     try:
-        return "\0" not in head and len(lines) >= 16 and bool(_layout("", lines))
+        return "\0" not in head and len(lines) >= 16 and bool(layout.find("", lines))
     except InputError as error:
         return not isinstance(error, NoTable)
 
 
-def parse(source: str, text: str) -> Channels:
-    """The numeric columns of a delimited table."""
-    if "\0" in text[:1000]:
+def parse(source: str, content: str) -> list[Channels]:
+    """The recordings in a delimited table."""
+    if "\0" in content[:1000]:
         raise InputError(f'{source} is not UTF-8 text. Save it as "CSV UTF-8".')
-    layout = _layout(source, text[: 2**22].split("\n", _HEAD_LINES)[:_HEAD_LINES])
-    first = next((i for i, row in enumerate(layout.rows) if _holds_samples(row, layout)), 0)
-    body = [row for row in layout.rows[first:] if any(row)]
-    comma = any("," in x and _NUMBER.fullmatch(x) for row in body for x in row)
-    frame = _read(source, text, first, max(map(len, body)), layout.separator, comma)
+    content = content.replace("\u2212", "-")
+    segments = _labview_segments(content) if content.startswith("LabVIEW Meas") else [content]
+    return sorting.as_parts({f"segment {i + 1}": _table(source, x) for i, x in enumerate(segments)})
+
+
+def _labview_segments(content: str) -> list[str]:
+    """LabVIEW may repeat its header for each block. Only a time column shows that blocks join."""
+    headers, bodies = _SEGMENT_HEADER.findall(content), _SEGMENT_HEADER.split(content)
+    if len(headers) < 2:
+        return [content]
+    timed = not bodies[1].startswith(("\t", ","))
+    if timed and len({x.splitlines()[-1] for x in headers}) == 1:
+        return [bodies[0] + headers[0] + "".join(x.rstrip() + "\n" for x in bodies[1:])]
+    return [header + body for header, body in zip(headers, bodies[1:], strict=True)]
+
+
+def _table(source: str, content: str) -> list[Channels]:
+    head = content[: 2**22].split("\n", HEAD_LINES)[:HEAD_LINES]
+    shape = layout.find(source, head)
+    first = layout.first_sample(shape)
+    body = [row for row in shape.rows[first:] if any(row)]
+    comma = cells.prove_decimal((x for row in body for x in row), ",")
+    frame = _frame(source, content.split("\n", first)[-1], first, shape, comma)
+    blank = frame.isna().all(axis=1).to_numpy()
+    if blank.any():
+        frame = frame[~blank]
 
     # A sensor that was silent where the layout was read still counts: its gaps are then refused.
-    late = [
-        x
-        for x in frame
-        if x not in layout.numeric and _numbers(frame[x].dropna()[-50:], comma).notna().any()
-    ]
-    layout = replace(layout, numeric=sorted({*layout.numeric, *late}))
-    names, units = _header(layout, first)
-    _refuse_ambiguous_commas(source, layout, names)
-    columns, problems = [], {}
-    for position, column in enumerate(layout.numeric):
-        values = _numbers(frame[column], comma)
-        if len(bad := values.index[values.isna()]):
-            cell = frame[column][bad[0]]
-            problems[position] = (
-                f"has {'no value' if pd.isna(cell) else f'{cell!r} for a number'} on line "
-                f"{first + bad[0] + 1} ({len(bad)} missing samples in all). "
-                "Mend or remove such lines, or export the recording again."
+    late = [x for x in frame if x not in shape.numeric and _ends_in_numbers(frame[x], comma)]
+    notes = [x for x in late if frame[x].count() < min(SHORTEST, len(frame) / 16)]
+    shape = replace(shape, numeric=sorted({*shape.numeric, *late} - {*notes}))
+    titles, units = layout.header(shape, first)
+    _refuse_ambiguous_commas(source, shape, titles)
+
+    columns, left_out, preamble = [], {}, head[:first]
+    for at, written in frame.items():
+        name, unit = cell(titles, at), cell(units, at).strip("[]()")
+        if at in shape.numeric and not names.says(name, "label", "run"):
+            columns.append(_numeric(Column(name, np.empty(0), unit), written, first, comma))
+        elif at in notes and not names.says(name, "label"):
+            left_out[name or f"column {at + 1}"] = "holds only a few values"
+            preamble.append(f"{name}: {written.dropna().iloc[0]}")
+        elif written.notna().any():
+            columns.append(Column(name, written.to_numpy(), unit))
+        elif name:
+            left_out[name] = "empty"
+    timed = any(names.says(x.name, "time") for x in columns)
+    if not timed and not shape.stamps:
+        _refuse_empty_rows(source, content, blank, first)
+    # A header's step is often rounded, so a time column is better.
+    rates = layout.stated_rates(preamble, "rate")
+    rates = rates or (() if timed else layout.stated_rates(preamble, "step"))
+    return sorting.recordings(source, [replace(x, rates=rates) for x in columns], left_out)
+
+
+def _ends_in_numbers(written: pd.Series, comma: bool) -> bool:
+    return bool(cells.numbers(written.dropna()[-50:], comma).notna().any())
+
+
+def _numeric(column: Column, written: pd.Series, first: int, comma: bool) -> Column:
+    """The column with the numbers in its cells, which are indexed by line from line `first`."""
+    values, problem = cells.numbers(written, comma), ""
+    if len(bad := values.index[values.isna()]):
+        culprit, line = written[bad[0]], first + bad[0] + 1
+        problem = (
+            f"has {'no value' if pd.isna(culprit) else f'{culprit!r} for a number'} on line "
+            f"{line} ({len(bad)} missing samples in all). "
+            "Mend or remove such lines, or export the recording again."
+        )
+        if cells.is_ambiguous(str(culprit)):
+            problem = (
+                f"has {culprit!r} on line {line}, where the comma may mark decimals or thousands. "
+                "Save the numbers with decimal points and no thousands separators."
             )
-        columns.append(values.to_numpy(np.float64))
-    titles = [f"{name} {unit}" for name, unit in zip(names, units, strict=True)]
-    return channels_from_columns(source, columns, names, problems=problems, titles=titles)
+    return replace(column, values=values.to_numpy(np.float64), problem=problem)
 
 
-def _numbers(cells: pd.Series, comma: bool) -> pd.Series:
-    """NaN for each cell that is no number."""
-    if cells.dtype.kind in "iuf":
-        return cells
-    written = cells.astype(str).str.strip()
-    if comma:  # a point beside decimal commas may group thousands: no guessing
-        written = written.str.replace(".", "?").str.replace(",", ".")
-    return pd.to_numeric(written, errors="coerce")
+def _refuse_empty_rows(source: str, content: str, blank: np.ndarray, first: int) -> None:
+    """A few empty rows, or evenly spread ones, are spacing. Others stand for lost samples."""
+    filled = np.flatnonzero(~blank)
+    breaks = np.flatnonzero(np.diff(filled) > 1)
+    if not len(breaks):
+        return
+    lengths = np.diff(filled)[breaks] - 1
+    scattered = len(breaks) > 8 and np.ptp(np.diff(breaks)) > 1
+    written_out = '\n""\n' in content.rstrip('"\n')  # how pandas and R write a lone missing value
+    if lengths.max() > 4 or scattered or written_out:
+        raise InputError(
+            f"{source} has {lengths.sum()} rows of missing values among its samples, as on line "
+            f"{first + filled[breaks[lengths.argmax()]] + 2}. Cut the recording there or, if no "
+            "sample was lost, remove those rows."
+        )
 
 
-def _layout(source: str, head: list[str]) -> _Layout:
-    """By the first separator that cuts most rows into cells, some of them numbers."""
-    for separator in "\t;|, ":
-        rows = [_cells(line, separator) for line in head]
-        filled = [row for row in rows if any(row)]
-        tail = filled[-max(2, len(filled) // 5) :]
-        if separator != " " and 2 * sum(len(row) > 1 for row in tail) <= len(tail):
-            continue
-        # No whole number is written 025 or -0, so in 3,025 or -0,5 the comma is a decimal one.
-        joined = "\n".join(",".join(row) for row in tail)
-        unquoted = not any("," in x for row in tail for x in row)
-        if (
-            separator == ","
-            and unquoted
-            and re.search(r"\d,0\d|-0,", joined)
-            and not re.search(r"[.:]", joined)
-        ):
-            continue
-        numbers = Counter(i for row in tail for i, x in enumerate(row) if _NUMBER.fullmatch(x))
-        words = Counter(i for row in tail for i, x in enumerate(row) if not _is_sample(x))
-        stamps = Counter(i for row in tail for i, x in enumerate(row) if _STAMP.match(x))
-        numeric = sorted(i for i in numbers if numbers[i] >= words[i])
-        if len(numeric) > _MOST_COLUMNS:
-            raise InputError(
-                f"{source} has {len(numeric)} columns (the limit is {_MOST_COLUMNS}), so its "
-                "samples seem to run along the rows. Save one row a sample and one column a sensor."
-            )
-        for column in words:
-            if 2 * sum(bool(_DRESSED.fullmatch(_cell(row, column))) for row in tail) > len(
-                tail
-            ) and column not in {*numeric, *stamps}:
-                raise InputError(
-                    f"{source} has numbers such as {_cell(tail[-1], column)!r} in column "
-                    f"{column + 1}. "
-                    "Save them plain: no units, no thousands separators, and - for minus."
-                )
-        if any(2 * numbers[i] > len(tail) for i in numeric):
-            timed = [i for i in stamps if 2 * stamps[i] > len(tail)]
-            return _Layout(separator, rows, tail, numeric, timed)
-    raise NoTable(
-        f"{source} has no columns of numbers in its first {_HEAD_LINES} lines. "
-        "Save one row a sample and one column a sensor."
-    )
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = " ".join(line.split())
-    try:
-        return [
-            x.strip() for x in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-    except csv.Error:
-        return [line]
-
-
-def _cell(row: list[str], column: int) -> str:
-    return row[column] if column < len(row) else ""
-
-
-def _is_sample(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _GAP.fullmatch(cell))
-
-
-def _holds_samples(row: list[str], layout: _Layout) -> bool:
-    counting = [str(i) for i in range(len(row))]
-    if len(row) > 1 and row in (counting, ["", *counting[:-1]]):
-        return False  # the header that pandas gives an unnamed table
-    cells = [_cell(row, column) for column in layout.numeric]
-    dated = all(_STAMP.match(_cell(row, column)) for column in layout.stamps)
-    meant = all(_is_sample(x) or _SOILED.fullmatch(x) for x in cells)
-    return any(x.strip("-") for x in cells) and meant and dated
-
-
-def _header(layout: _Layout, first: int) -> tuple[list[str], list[str]]:
-    """Names and units of the numeric columns, from the nearest rows above that can be them."""
-    count = len(layout.numeric)
-    units = [""] * count
-    repeated: list[str] = []
-    for row in reversed(layout.rows[:first]):
-        if row and row[0].casefold() == "legend":  # a row's own title, ahead of the names
-            row = row[1:]
-        elif layout.separator == " " and row and len(row) != len(layout.tail[-1]):
-            row = re.findall(r"[^\s#]+(?: [\[(].*?[\])])?", " ".join(row))
-            if len(row) != len(layout.tail[-1]):
-                continue
-        cells = [_cell(row, column).lstrip("#% ") for column in layout.numeric]
-        filled = [x for x in cells if x]
-        if not filled or not all(cells[1:]) or any(_NUMBER.fullmatch(x) for x in filled):
-            continue
-        if all(_UNIT.fullmatch(x) for x in filled) and not any(units):
-            units = cells
-        elif len(set(cells)) == count:
-            return cells, units
-        else:
-            repeated = repeated or cells
-    return repeated or [""] * count, units
-
-
-def _refuse_ambiguous_commas(source: str, layout: _Layout, names: list[str]) -> None:
+def _refuse_ambiguous_commas(source: str, shape: Layout, titles: list[str]) -> None:
     """The text 1,25 is one number or two. Only a header with a name for each can tell."""
-    rows = [[_cell(row, column) for column in layout.numeric] for row in layout.tail]
+    rows = [[cell(row, column) for column in shape.numeric] for row in shape.tail]
     whole = all(re.fullmatch(r"[-+]?\d*([eE][-+]?\d+)?", x) for row in rows for x in row)
     unsigned_last = not any(row[-1].startswith("-") for row in rows)
-    if layout.separator == "," and len(names) > 1 and whole and unsigned_last and not any(names):
+    if shape.separator == "," and len(rows[0]) > 1 and whole and unsigned_last and not any(titles):
         raise InputError(
-            f"{source}: in {','.join(layout.tail[-1])!r} the commas may be decimal commas or "
+            f"{source}: in {','.join(shape.tail[-1])!r} the commas may be decimal commas or "
             "separators. Save it with decimal points, or add a header that names each column."
         )
 
 
-def _read(source: str, text: str, first: int, width: int, separator: str, comma: bool) -> Any:
-    """The rows from line `first` on, indexed by line, without the empty ones."""
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(text.split("\n", first)[-1].encode()),
-            sep=r"\s+" if separator == " " else separator,
-            decimal="," if comma and separator != "," else ".",
+def _frame(source: str, body: str, first: int, shape: Layout, comma: bool) -> pd.DataFrame:
+    """The rows of `body`, which begins on line `first`, with a column to spare."""
+    rows, encoded = shape.rows[first:], body.encode()
+    width = max(map(len, rows))
+    decimal = "," if comma and shape.separator != "," else "."
+
+    def read(as_text: list[int]) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(encoded),
+            sep=r"\s+" if shape.separator == " " else shape.separator,
+            decimal=decimal,
             names=range(width + 1),
+            dtype=dict.fromkeys(as_text, str),
             skip_blank_lines=False,
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
         )
+
+    try:
+        frame = read([])
     except pd.errors.ParserError as error:
         raise InputError(
             f"{source} has rows of different lengths ({str(error).strip()}; counting from line "
@@ -228,4 +232,12 @@ def _read(source: str, text: str, first: int, width: int, separator: str, comma:
         raise InputError(
             f"{source} has an extra cell on line {first + extra[0] + 1}. Mend or remove that line."
         )
-    return frame.dropna(how="all")
+
+    # Fractions among whole numbers may be thousands, as in 950 and 1.200: only the text can tell.
+    mixed = []
+    for at in shape.numeric:
+        seen = [cell(row, at) for row in rows]
+        whole = any(map(cells.SMALL_WHOLE.fullmatch, seen))
+        if whole and frame[at].dtype.kind == "f" and not cells.prove_decimal(seen, decimal):
+            mixed.append(at)
+    return read(mixed) if mixed else frame

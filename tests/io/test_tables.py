@@ -11,7 +11,7 @@ LINES = [f"{a},{b}" for a, b in VALUES]
 
 
 def parse(lines):
-    return tables.parse("file.csv", "\n".join(lines) + "\n").choose((), "")
+    return tables.parse("file.csv", "\n".join(lines) + "\n")[0].choose((), "")
 
 
 @given(
@@ -58,7 +58,7 @@ def test_any_ordinary_saving_gives_the_same_samples(
         (["TIME_us,x,y"], lambda i: i * 50, 20000),
         (["time,x,y"], lambda i: round(1000 + i / 5120, 5), 5120),
         (["time,x,y"], lambda i: i / 12, None),  # seconds or milliseconds?
-        (["stamp,x,y", ""], lambda i: f"2020-01-01 10:00:00.{i:03d}", None),
+        (["stamp,x,y", ""], lambda i: f"2020-01-01 10:00:00.{i:03d}", 1000),
         ([",x,y"], lambda i: i, None),
     ],
 )

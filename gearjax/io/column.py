@@ -1,0 +1,60 @@
+"""One column or variable as a file holds it, and what its values look like."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+SHORTEST = 32  # fewer values are a setting, not a signal
+_HEAD = 2**16  # samples that show what kind of signal a column is
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """What every format's reader gives, before anything is called a sensor."""
+
+    name: str  # may be empty
+    values: np.ndarray  # (time,) numbers, dates, or text as objects; NaN where one is missing
+    unit: str = ""
+    rates: tuple[float, ...] = ()  # Hz: each that the file states for it
+    problem: str = ""  # why its numbers cannot be used
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    @property
+    def numeric(self) -> bool:
+        return self.values.dtype.kind in "iuf"
+
+
+def run_lengths(values: np.ndarray) -> np.ndarray:
+    """How long each stretch of equal values is."""
+    starts = np.flatnonzero(values[1:] != values[:-1]) + 1
+    return np.diff(starts, prepend=0, append=len(values))
+
+
+def is_stepwise(values: np.ndarray) -> bool:
+    """Whether it holds each value for long, or for ever."""
+    changes = np.count_nonzero(values[1:] != values[:-1])
+    return bool(changes < len(values) / 16 and np.median(run_lengths(values)) >= 16)
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return bool(np.all(values == np.round(values)))
+
+
+def is_pulse_train(values: np.ndarray) -> bool:
+    """Two flat levels, and edges at a steady pace. Clipped or coarse vibration lacks the pace."""
+    x = values[:_HEAD].astype(np.float64)
+    if not np.isfinite(x).all():
+        return False
+    above = x > (x.min() + x.max()) / 2
+    periods = np.diff(np.flatnonzero(above[1:] & ~above[:-1]))
+    if len(periods) < 3 or np.mean(np.abs(np.diff(periods)) <= 1 + periods[1:] / 10) < 0.9:
+        return False
+    low, high = np.median(x[~above]), np.median(x[above])
+    off_level = np.abs(x - np.where(above, high, low)) / (high - low)
+    # A fast encoder spends many samples on its edges; unlike a clipped tone, it rests near zero.
+    on_edges = 0.25 if abs(low) < (high - low) / 4 else 0.05
+    flat = np.median(off_level[~above]) < 0.05 and np.median(off_level[above]) < 0.1
+    return bool(flat and np.mean(off_level > 0.2) < on_edges)

@@ -1,0 +1,187 @@
+"""Finds the samples in a text table, under whatever an acquisition program wrote above them."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from gearjax.errors import InputError
+from gearjax.io import names
+from gearjax.io.cells import NUMBER, is_sample
+from gearjax.io.clock import STAMP
+
+HEAD_LINES = 400  # the samples must begin within these
+_MOST_COLUMNS = 128
+_DRESSED = re.compile(r"[-+(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?\)?( ?(g|m?V|%|m/s\S*))?")
+_SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")  # meant as a sample, so refused as one
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[mµμun\ufffd]?(s|secs?|seconds?|g|v|volts?|m|m/s\S*)|hz|rpm|1/min|n\.?m|pa|-"
+    r"|counts?|lsb|°c",
+    re.IGNORECASE,
+)
+_SETTING = re.compile(
+    r"(?P<name>[^\d:=;,|\t]+?)[\s:=;,|\"]+(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
+    r"(?![\d:]|[.,' ]\d{3})[ \t;,\"]*(?P<unit>k?hz|k?s/s|[mµu]?s\b)?",
+    re.IGNORECASE,
+)
+
+
+class NoTable(InputError):
+    """The text is prose, or empty."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a table's first lines show."""
+
+    separator: str  # " " is any run of white space
+    rows: list[list[str]]  # the cells of the head's lines
+    tail: list[list[str]]  # the last fifth of them, which shows what a row of samples looks like
+    numeric: list[int]  # columns of numbers
+    stamps: list[int]  # columns of dates or times of day
+
+
+def find(source: str, head: list[str]) -> Layout:
+    """By the first separator that cuts most rows into cells, some of them numbers."""
+    for separator in "\t;|, ":
+        rows = [_cells(line, separator) for line in head]
+        filled = [row for row in rows if any(row)]
+        tail = filled[-max(2, len(filled) // 5) :]
+        if separator != " " and 2 * sum(len(row) > 1 for row in tail) <= len(tail):
+            continue
+        if separator == "," and _commas_are_decimal(tail):
+            continue
+        numbers = Counter(i for row in tail for i, x in enumerate(row) if NUMBER.fullmatch(x))
+        words = Counter(i for row in tail for i, x in enumerate(row) if not is_sample(x))
+        stamps = Counter(i for row in tail for i, x in enumerate(row) if STAMP.match(x))
+        numeric = sorted(i for i in numbers if numbers[i] >= words[i])
+        if len(numeric) > _MOST_COLUMNS:
+            raise InputError(
+                f"{source} has {len(numeric)} columns (the limit is {_MOST_COLUMNS}), so its "
+                "samples seem to run along the rows. Save one row a sample and one column a sensor."
+            )
+        for column in sorted(words.keys() - {*numeric, *stamps}):
+            _refuse_dressed(source, [cell(row, column) for row in tail], column)
+        if any(2 * numbers[i] > len(tail) for i in numeric):
+            timed = [i for i in stamps if 2 * stamps[i] > len(tail)]
+            return Layout(separator, rows, tail, numeric, timed)
+    raise NoTable(
+        f"{source} has no columns of numbers in its first {HEAD_LINES} lines. "
+        "Save one row a sample and one column a sensor."
+    )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = " ".join(line.split())
+    try:
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+    return [x.strip() for x in row]
+
+
+def cell(row: list[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _commas_are_decimal(rows: list[list[str]]) -> bool:
+    """No whole number is written 025 or -0, so in 3,025 or -0,5 the comma is a decimal one."""
+    joined = "\n".join(",".join(row) for row in rows)
+    quoted = any("," in x for row in rows for x in row)
+    return bool(not quoted and re.search(r"\d,0\d|-0,", joined) and not re.search(r"[.:]", joined))
+
+
+def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
+    dressed = [x for x in cells if _DRESSED.fullmatch(x)]
+    if 2 * len(dressed) > len(cells):
+        example = next(x for x in dressed if not NUMBER.fullmatch(x))
+        raise InputError(
+            f"{source} has numbers such as {example!r} in column {column + 1}. "
+            "Save them plain: no units, no thousands separators, and - for minus."
+        )
+
+
+def first_sample(layout: Layout) -> int:
+    """The line, from 0, on which the samples begin."""
+    margin = [i for i in range(layout.numeric[0]) if not any(cell(x, i) for x in layout.tail)]
+    for line, row in enumerate(layout.rows):
+        counting = [str(i) for i in range(len(row))]
+        if len(row) > 1 and row in (counting, ["", *counting[:-1]]):
+            continue  # the header that pandas gives an unnamed table
+        if any(cell(row, column) for column in margin):
+            continue  # a setting, whose name stands where samples leave the cell empty
+        cells = [cell(row, column) for column in layout.numeric]
+        dated = all(STAMP.match(cell(row, column)) for column in layout.stamps)
+        meant = all(is_sample(x) or _SOILED.fullmatch(x) for x in cells)
+        if any(x.strip("-") for x in cells) and meant and dated:
+            return line
+    return 0
+
+
+def header(layout: Layout, first: int) -> tuple[list[str], list[str]]:
+    """The rows of names and of units: the nearest above line `first` that can be them."""
+    above = [row for line in reversed(layout.rows[:first]) if (row := _aligned(line, layout))]
+    if legend := _legend(layout, above):
+        return legend, []
+
+    def cells(row: list[str]) -> list[str]:
+        return [cell(row, column) for column in layout.numeric]
+
+    def has_names(row: list[str]) -> bool:
+        return all(cells(row)[1:]) and any(cells(row))
+
+    above = [row for row in above if not any(NUMBER.fullmatch(x) for x in cells(row))]
+    above = [row for row in above if any(cells(row))]
+    units: list[str] = []
+    repeated: list[str] = []
+    for row, higher in zip(above, [*above[1:], []], strict=False):
+        known = [bool(_UNIT.fullmatch(x)) for x in cells(row) if x]
+        under_time = any(
+            names.says(name, "time") and _UNIT.fullmatch(unit)
+            for name, unit in zip(cells(higher), cells(row), strict=True)
+        )
+        distinct = [x for x in cells(row) if not names.says(x, "time")]
+        if not units and (all(known) or (under_time and has_names(higher))):
+            units = row
+        elif has_names(row) and len(set(distinct)) == len(distinct):
+            return row, units
+        elif has_names(row):
+            repeated = repeated or row
+    return repeated, units
+
+
+def _aligned(row: list[str], layout: Layout) -> list[str]:
+    """The row with a cell over each column; empty if it cannot be told which is over which."""
+    width = len(layout.tail[-1])
+    if layout.separator == " " and len(row) != width and cell(row, 0).casefold() != "legend":
+        row = re.findall(r"[^\s#%]+(?: [\[(].*?[\])])?", " ".join(row))
+        if len(layout.stamps) == 2 and len(row) == width - 1:  # one name for a date and its time
+            row.insert(layout.stamps[0], "")
+        if len(row) != width:
+            return []
+    return [x.lstrip("#% ") or x for x in row]
+
+
+def _legend(layout: Layout, above: list[list[str]]) -> list[str]:
+    """Names that follow their row's own title, with the time's on a line of its own."""
+    row = next((row for row in above if row[0].casefold() == "legend"), [])
+    given = [x for x in row[1:] if x]
+    if given and len(given) == len(layout.numeric) - 1:
+        given.insert(0, " ".join(above[0]).strip() if names.says(above[0][0], "time") else "")
+    if len(given) != len(layout.numeric):
+        return []
+    placed = dict(zip(layout.numeric, given, strict=True))
+    return [placed.get(column, "") for column in range(max(placed) + 1)]
+
+
+def stated_rates(lines: list[str], kind: str) -> tuple[float, ...]:
+    """Hz, from lines such as `Sample rate: 25.6 kHz`. The `kind` is "rate" or "step"."""
+    rates = []
+    for match in (match for line in lines for match in _SETTING.finditer(line)):
+        name, value = f"{match['name']} {match['unit'] or ''}", match["value"]
+        # 12,000 and 12.000 are twelve thousand to some and twelve to others.
+        doubtful = re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value) and "k" not in name.lower()
+        if names.says(name, kind) and not doubtful:
+            rates.append(names.stated_rate(name, float(value.replace(",", "."))))
+    return tuple(filter(None, rates))

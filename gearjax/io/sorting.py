@@ -1,0 +1,275 @@
+"""The one rule for every format: each column is a sensor, a clock, a label, or left out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from gearjax.data.recording import Channels, unnamed
+from gearjax.errors import InputError
+from gearjax.io import clock, names
+from gearjax.io.clock import Clock
+from gearjax.io.column import SHORTEST, Column, is_pulse_train, is_stepwise, is_whole, run_lengths
+
+_SPEED = "a tachometer or a speed, by its name"
+
+
+def recordings(
+    source: str, columns: Sequence[Column], left_out: Mapping[str, str] | None = None
+) -> list[Channels]:
+    """What the columns hold, cut wherever a label changes or the time begins anew.
+
+    `left_out` says what else the file holds, and why that is no column.
+    """
+    found = []
+    for piece, label, roles in _by_label(source, columns):
+        clocks = clock.find(piece)
+        timer = next((x for x in clocks if len(x.restarts())), None)
+        for stretch in _cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]:
+            channels = _channels(source, stretch, clock.find(stretch) if timer else clocks, roles)
+            others = {**channels.left_out, **(left_out or {})}
+            found.append(replace(channels, label=label, left_out=others))
+    if len(found) == 1:
+        return found
+    return [replace(x, part=f"{i + 1} {x.label}".strip()) for i, x in enumerate(found)]
+
+
+def as_parts(parts: Mapping[str, list[Channels]]) -> list[Channels]:
+    """The recordings of a file's sheets, cells or groups, each named after its own."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    return [replace(x, part=f"{name} {x.part}".strip()) for name in parts for x in parts[name]]
+
+
+def _cut(columns: Sequence[Column], rows: np.ndarray, length: int) -> list[list[Column]]:
+    """Only the columns of that length are cut."""
+    return [
+        [replace(x, values=x.values[start:stop]) if len(x.values) == length else x for x in columns]
+        for start, stop in pairwise([0, *rows, length])
+    ]
+
+
+def _by_label(
+    source: str, columns: Sequence[Column]
+) -> list[tuple[Sequence[Column], str, dict[int, str]]]:
+    """Each stretch with one label: its columns, the label, and the roles of those that cut it."""
+    marks = {
+        at: x for at, column in enumerate(columns) if (x := _marks(source, column)) is not None
+    }
+    lengths = [len(x.values) for at, x in enumerate(columns) if x.numeric and at not in marks]
+    length = max((len(x) for x in marks.values() if len(x) in lengths), default=0)
+    roles = dict.fromkeys(marks, "a mark of which recording a row belongs to")
+    marks = {at: x for at, x in marks.items() if len(x) == length}
+    if not marks:
+        return [(columns, "", roles)]
+    labels = [at for at in marks if names.says(columns[at].name, "label")]
+    labels = labels or [at for at in marks if not names.says(columns[at].name, "run")]
+    plain = [at for at in labels if columns[at].name.strip().lower() in ("label", "class")]
+    labels = plain or labels
+    roles |= dict.fromkeys(labels, "the label")
+    changes = np.any([x.codes[1:] != x.codes[:-1] for x in marks.values()], axis=0)
+    rows = np.flatnonzero(changes) + 1
+    return [
+        (piece, " ".join(marks[at][row] for at in labels).strip(), roles)
+        for piece, row in zip(_cut(columns, rows, length), [0, *rows], strict=True)
+    ]
+
+
+def _marks(source: str, column: Column) -> pd.Categorical | None:
+    """Each row's label or run, if that is what the column holds."""
+    named, cells = names.says(column.name, "label", "run"), pd.Series(column.values, copy=False)
+    if column.values.dtype.kind in "mM" or (column.numeric and not named):
+        return None
+    if not named and (cells.isna().any() or clock.STAMP.match(str(cells[0]))):
+        return None
+    codes, values = pd.factorize(cells.ffill())  # a merged cell fills only its first row
+    if not len(values) or len(values) > max(1, len(cells) / 16):
+        return None
+    spellings: dict[str, str] = {}
+    texts = [f"{x:.15g}" if column.numeric else str(x).strip() for x in values]
+    texts = [spellings.setdefault(x.casefold(), x) for x in texts]
+    marks = pd.Categorical([*texts, ""]).take(codes)
+    runs = run_lengths(marks.codes)
+    if named and (len(runs) == 1 or np.median(runs) >= SHORTEST):
+        return marks
+    if not named and len(runs) > 1 and runs.min() >= SHORTEST:
+        return marks
+    if column.numeric and (len(values) > 16 or names.says(column.name, "vibration")):
+        return None
+    if named or len(runs) > max(1, len(cells) / 3):
+        raise InputError(
+            f"{source}: the column {column.name or 'of words'} changes every few rows "
+            f"({', '.join(texts[:3])}), so the rows are not one signal's samples in order. Give "
+            "each sensor a column, and keep the rows of each recording together."
+        )
+    return None
+
+
+def _channels(
+    source: str, columns: Sequence[Column], clocks: list[Clock], roles: Mapping[int, str]
+) -> Channels:
+    """One recording's columns, sorted."""
+    if _is_spectrum(columns, clocks):
+        raise InputError(f"{source} holds a spectrum. Export the waveforms, not their spectra.")
+    clocks = [x for x in clocks if x.positions[0] not in roles]
+    timing = {at: x.role for x in clocks for at in x.positions}
+    if all(at in timing for at, x in enumerate(columns) if x.numeric):
+        clocks = [x for x in clocks if x.role != "a ramp"]  # alone, a sawtooth is the signal
+        timing = {at: x.role for x in clocks for at in x.positions}
+    kept = [at for at, x in enumerate(columns) if x.numeric and at not in timing]
+    if not kept:
+        raise InputError(f"{source} holds only time or index columns. Export its sensors too.")
+    given = [columns[at].name for at in kept]
+    if not all(given) or len(set(given)) < len(given):
+        given = list(unnamed(len(kept)))
+    channels = {name: columns[at] for name, at in zip(given, kept, strict=True)}
+
+    left_out, by_name = {}, {}
+    for at, column in enumerate(columns):
+        name = given[kept.index(at)] if at in kept else column.name
+        if at not in kept and (not name or name in channels or name in left_out):
+            name = f"column {at + 1}"
+        if at in roles or at not in kept:
+            left_out[name] = roles.get(at) or timing.get(at, "text")
+        if at in timing and column.numeric:
+            by_name[name] = column.values
+    candidates = {name: x for name, x in channels.items() if name not in left_out}
+    left_out |= _no_sensors(candidates)
+    candidates = {name: x for name, x in candidates.items() if name not in left_out}
+
+    problems = {name: x.problem for name, x in channels.items() if x.problem}
+    rates, faults = _rates(channels, clocks)
+    others, doubt = _other_rates(candidates, rates)
+    with np.errstate(over="ignore"):  # what overflows is refused as non-finite, if it is chosen
+        samples = {name: x.values.astype(np.float32) for name, x in channels.items()}
+    return Channels(
+        source,
+        samples,
+        rates,
+        problems,
+        left_out | others,
+        by_name=by_name,
+        uneven=faults,
+        undecided=doubt or _nameless_label(candidates),
+    )
+
+
+def _is_spectrum(columns: Sequence[Column], clocks: list[Clock]) -> bool:
+    """Whether frequency is the only axis."""
+    return bool(clocks) and all(
+        names.says(columns[x.positions[0]].title, "frequency") for x in clocks
+    )
+
+
+def _no_sensors(columns: Mapping[str, Column]) -> dict[str, str]:
+    """Why each is not taken. Only the name of a speed counts against a file's last sensors."""
+    reasons = {name: why for name, x in columns.items() if (why := _why_no_sensor(x))}
+    if len(reasons) < len(columns):
+        return reasons
+    return {
+        name: why
+        for name, why in reasons.items()
+        if why == _SPEED or np.ptp(columns[name].values) == 0
+    }
+
+
+def _why_no_sensor(column: Column) -> str:
+    title, values = column.title, column.values
+    if names.says(title, "vibration"):
+        return ""
+    if names.says(title, "speed"):
+        return _SPEED
+    if names.says(title, "temperature"):
+        return "a temperature, by its name"
+    if is_pulse_train(values):
+        return "a tachometer: a steady train of pulses"
+    if not is_stepwise(values):
+        return ""
+    if names.says(title, "setting", "rate", "step"):
+        return "a setting"
+    if _may_be_label(values) or np.ptp(values) == 0:  # these are refused, not guessed at
+        return ""
+    return "changes too rarely to be vibration"
+
+
+def _may_be_label(values: np.ndarray) -> bool:
+    """A few whole numbers, each in one long stretch or two."""
+    if not is_stepwise(values) or not is_whole(values):
+        return False
+    runs = run_lengths(values)
+    return 1 < len(runs) <= 2 * len(np.unique(values)) and runs.min() >= SHORTEST
+
+
+def _nameless_label(columns: Mapping[str, Column]) -> str:
+    for name, column in columns.items():
+        if len(columns) > 1 and _may_be_label(column.values):
+            return (
+                f"{name} holds a few whole numbers in long stretches, so it may be a label. If it "
+                "is, call it `label`; if not, choose the sensors with data.sensors."
+            )
+    return ""
+
+
+def _rates(
+    channels: Mapping[str, Column], clocks: list[Clock]
+) -> tuple[dict[str, tuple[float, ...]], dict[str, str]]:
+    """For each channel, the rates that the file gives it, and why its clock is uneven if it is."""
+    readings = [(x, x.rate(), x.fault()) for x in clocks]
+    readings.sort(key=lambda reading: -np.count_nonzero(np.diff(reading[0].times)))  # finest first
+    listed = [
+        names.stated_rate(x.title, float(x.values[0]))
+        for x in channels.values()
+        if names.says(x.title, "rate") and np.ptp(x.values) == 0
+    ]
+    rates, faults = {}, {}
+    for name, column in channels.items():
+        own = [x for x in readings if len(x[0].times) == len(column.values)]
+        stated = [*column.rates, *listed, *(rate for x, rate, _ in own if x.seconds)]
+        distinct: list[float] = []
+        for rate in filter(None, stated if any(stated) else [rate for _, rate, _ in own]):
+            if not any(math.isclose(rate, x, rel_tol=0.02) for x in distinct):
+                distinct.append(rate)
+        rates[name] = tuple(distinct)
+        if fault := next((fault for *_, fault in own if fault), ""):
+            faults[name] = fault
+    return rates, faults
+
+
+def _other_rates(
+    columns: Mapping[str, Column], rates: Mapping[str, tuple[float, ...]]
+) -> tuple[dict[str, str], str]:
+    """Those not sampled with the vibration, each with the reason; and any doubt of which that is.
+
+    The vibration is what is named so, else the fastest, else what is by far the longest.
+    """
+    if not columns:
+        return {}, ""
+    length = {name: len(x.values) for name, x in columns.items()}
+    rate = {name: max(rates[name], default=0) for name in columns}
+    rivals = [name for name, x in columns.items() if names.says(x.title, "vibration")]
+    rivals = rivals or list(columns)
+    fastest = max(rate[name] for name in rivals)
+    rivals = [x for x in rivals if rate[x] >= 0.999 * fastest or not rate[x]]
+    if fastest < names.SLOWEST and not all(rate[name] for name in rivals):
+        rivals = [name for name in rivals if not rate[name]]
+    best = max(rivals, key=lambda name: (length[name], rate[name]))
+
+    def described(name: str) -> str:
+        return f"{length[name]} samples" + (f" at {rate[name]:g} Hz" if rate[name] else "")
+
+    others = {
+        name: f"has {described(name)}, and {best} has {described(best)}"
+        for name in columns
+        if length[name] != length[best]
+        or (rate[name] and not math.isclose(rate[name], rate[best], rel_tol=1e-3))
+    }
+    for name in rivals:
+        if name in others and length[name] > length[best] / 4:
+            return others, (
+                f"{name} {others[name]}, so they are not sensors of one recording. "
+                "Choose with data.sensors, or save each in a file of its own."
+            )
+    return others, ""
