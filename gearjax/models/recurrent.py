@@ -1,8 +1,14 @@
 """Temporal layers: (batch, time, channels) and a `train` flag to (batch, ..., features)."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from gearjax import devices
+
+_SMALL_STATE = 32  # features
+_UNROLLED_STEPS = 32
 
 
 class GRU(nn.Module):
@@ -17,20 +23,11 @@ class GRU(nn.Module):
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (gates, x.shape[2]), "f4")
         bias = self.param("bias", nn.initializers.zeros, (gates,), "f4")
         inputs = kernel @ x.T.reshape(x.shape[2], -1) + bias[:, None]
-        inputs = inputs.reshape(gates, -1, len(x)).swapaxes(0, 1)
+        inputs = inputs.reshape(3, self.features, -1, len(x)).transpose(2, 0, 1, 3)
         recurrent = self.param(
             "recurrent", nn.initializers.orthogonal(), (gates, self.features), "f4"
         )
-
-        def step(state: Array, projected: Array) -> tuple[Array, Array]:
-            update_x, reset_x, candidate_x = jnp.split(projected, 3)
-            update_h, reset_h, candidate_h = jnp.split(recurrent @ state, 3)
-            update, reset = nn.sigmoid(update_x + update_h), nn.sigmoid(reset_x + reset_h)
-            state = update * state + (1 - update) * jnp.tanh(candidate_x + reset * candidate_h)
-            return state, state
-
-        first = jnp.zeros((self.features, len(x)), inputs.dtype)
-        return lax.scan(step, first, inputs)[1].transpose(2, 0, 1)
+        return _recur(recurrent.reshape(3, self.features, -1), inputs).transpose(2, 0, 1)
 
 
 class LSTM(nn.Module):
@@ -41,3 +38,66 @@ class LSTM(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         return nn.RNN(nn.OptimizedLSTMCell(self.features), return_carry=True)(x)[1][:, -1]
+
+
+def _cell(projected: list[Array], carried: list[Array], state: Array) -> Array:
+    """The next state, from the update, reset and candidate terms of the input and of the state."""
+    update = nn.sigmoid(projected[0] + carried[0])
+    reset = nn.sigmoid(projected[1] + carried[1])
+    return update * state + (1 - update) * jnp.tanh(projected[2] + reset * carried[2])
+
+
+@jax.custom_vjp
+def _recur(recurrent: Array, inputs: Array) -> Array:
+    """(time, features, batch) from (3, features, features) and (time, 3, features, batch)."""
+
+    def step(state: Array, projected: Array) -> tuple[Array, Array]:
+        state = _cell(list(projected), [_product(matrix, state) for matrix in recurrent], state)
+        return state, state
+
+    return lax.scan(step, jnp.zeros_like(inputs[0, 0]), inputs, unroll=_unroll())[1]
+
+
+def _recur_forward(recurrent: Array, inputs: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+    states = _recur(recurrent, inputs)
+    return states, (recurrent, inputs, states)
+
+
+def _recur_backward(saved: tuple[Array, Array, Array], gradient: Array) -> tuple[Array, Array]:
+    """The cell acts on each entry alone, so its slopes are found for all steps at once.
+
+    That leaves the loop a linear recurrence, of one kernel a step.
+    """
+    recurrent, inputs, states = saved
+    before = jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]])
+    carried = jnp.einsum("gfs,tsb->gtfb", recurrent, before)
+    cell_slopes = jax.grad(lambda *terms: _cell(*terms).sum(), (0, 1, 2))
+    by_input, by_carried, by_state = cell_slopes(list(inputs.swapaxes(0, 1)), list(carried), before)
+    by_input, by_carried = jnp.stack(by_input, 1), jnp.stack(by_carried, 1)
+    transposed = recurrent.reshape(-1, recurrent.shape[-1]).T
+
+    def step(later: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        own, by_carried, by_state = now
+        total = later + own
+        through_gates = _product(transposed, lax.collapse(by_carried * total, 0, 2))
+        return by_state * total + through_gates, later
+
+    steps = gradient, by_carried, by_state
+    later = lax.scan(step, jnp.zeros_like(states[0]), steps, reverse=True, unroll=_unroll())[1]
+    total = (later + gradient)[:, None]
+    return jnp.einsum("tgfb,tsb->gfs", by_carried * total, before), by_input * total
+
+
+_recur.defvjp(_recur_forward, _recur_backward)
+
+
+def _product(matrix: Array, columns: Array) -> Array:
+    """A small product as a sum, which XLA fuses with the gates around it."""
+    if len(matrix) > _SMALL_STATE:
+        return matrix @ columns
+    return jnp.sum(matrix[:, :, None] * columns, 1)
+
+
+def _unroll() -> int:
+    """On an accelerator a loop's own bookkeeping takes more kernels than a step does."""
+    return 1 if devices.on_cpu() else _UNROLLED_STEPS

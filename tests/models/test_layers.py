@@ -6,6 +6,7 @@ import pytest
 from jax import lax
 from scipy.special import expit
 
+from gearjax import devices
 from gearjax.models import GRU, ConvStack
 from gearjax.models.network import dropout
 
@@ -76,6 +77,31 @@ def test_gru_follows_equations_5_to_8(random):
         h = z * h + (1 - z) * np.tanh(xt @ wh.T + bh + r * (h @ uh.T))
         states.append(h)
     np.testing.assert_allclose(GRU(4).apply(variables, x, False), np.stack(states, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize(("features", "on_cpu"), [(4, True), (4, False), (40, True)])
+def test_gru_gradients_match_autodiff_of_a_plain_loop(random, monkeypatch, features, on_cpu):
+    monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
+    gru, x = GRU(features), random.normal(size=(3, 5, 2)).astype("f4")
+    variables = random_like(jax.eval_shape(lambda: gru.init(jax.random.key(0), x, False)), random)
+
+    def plain(variables, x, train):
+        params = variables["params"]
+
+        def step(h, xt):
+            zx, rx, cx = jnp.split(xt @ params["kernel"].T + params["bias"], 3, 1)
+            zh, rh, ch = jnp.split(h @ params["recurrent"].T, 3, 1)
+            z = nn.sigmoid(zx + zh)
+            h = z * h + (1 - z) * jnp.tanh(cx + nn.sigmoid(rx + rh) * ch)
+            return h, h
+
+        return lax.scan(step, jnp.zeros((3, features)), x.swapaxes(0, 1))[1].swapaxes(0, 1)
+
+    def gradients(apply):
+        return jax.grad(lambda *each: jnp.sin(apply(*each, False)).sum(), (0, 1))(variables, x)
+
+    ours, theirs = jax.jit(lambda: [gradients(f) for f in (gru.apply, plain)])()
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), ours, theirs)
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.4])
