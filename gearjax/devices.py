@@ -38,6 +38,11 @@ def free_memory() -> int:
 
 def compiler_options(use: Use) -> dict[str, Any]:
     """XLA's settings for one program, which leave the process's own alone."""
+    if jax.default_backend() == "gpu":
+        if use == "once":  # trying out kernels would take longer than running any of them
+            return {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+        # Branches are too small to fill the device, so their kernels run side by side.
+        return {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
     if not on_cpu():
         return {}
     if use == "once":
@@ -50,6 +55,11 @@ def compiler_options(use: Use) -> dict[str, Any]:
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
         "xla_disable_hlo_passes": ",".join(skipped),
     }
+
+
+def fence(arrays: Any) -> Any:
+    """Keeps a CPU from fusing a copy into its consumers and redoing it. Others judge that well."""
+    return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
 
 
 def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:

@@ -75,12 +75,13 @@ def tiny_flags():
 @pytest.fixture(scope="session")
 def start():
     """Starts `python -m MODULE ...` from this checkout."""
+    paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
 
     def popen(module, *arguments, cwd=None, **environment):
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, arguments)],
             cwd=cwd,
-            env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

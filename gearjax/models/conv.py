@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gearjax.devices import fence
 from gearjax.errors import InputError
 
 
@@ -32,8 +33,7 @@ class ConvPool(nn.Module):
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape, "f4")
         bias = self.param("bias", nn.initializers.zeros, (self.features,), "f4")
 
-        # Barriers keep XLA from fusing these copies into their consumers and redoing them.
-        patches = lax.optimization_barrier(self._patches(lax.optimization_barrier(x)))
+        patches = fence(self._patches(fence(x)))
         weights = self._shifted_kernels(kernel)
         members = _product(weights, patches.reshape(weights.shape[1], -1))
         members = members.reshape(self.pool**axes, self.features, -1)
@@ -97,9 +97,9 @@ def _product(weights: Array, patches: Array) -> Array:
 def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     """As autodiff would, but it transposes the smaller operand, and never a large result."""
     weights, patches = saved
-    to_patches = lax.optimization_barrier(weights.T) @ gradient
+    to_patches = fence(weights.T) @ gradient
     if len(patches) > len(gradient):
-        return lax.optimization_barrier(patches @ gradient.T).T, to_patches
+        return fence(patches @ gradient.T).T, to_patches
     return gradient @ patches.T, to_patches
 
 

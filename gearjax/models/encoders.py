@@ -2,8 +2,9 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from gearjax.devices import fence
 from gearjax.models.conv import ConvPool
 
 
@@ -27,11 +28,11 @@ class ConvStack(nn.Module):
             for size in (self.kernels, self.strides, self.pools)
         ]
         # Alone, and in two dimensions, the transposition gets a tiled kernel.
-        columns = lax.optimization_barrier(lax.optimization_barrier(x.reshape(len(x), -1)).T)
+        columns = fence(fence(x.reshape(len(x), -1)).T)
         x = jnp.moveaxis(columns.reshape(*x.shape[1:], len(x)), -2, 0)
         for features, kernel, stride, pool in zip(self.features, *sizes, strict=True):
             x = ConvPool(features, kernel, stride, pool, self.batch_norm)(x, train)
-        x = jnp.swapaxes(lax.optimization_barrier(x), 0, -1)
+        x = jnp.swapaxes(fence(x), 0, -1)
         return x.mean(range(1, x.ndim - 1)) if self.global_pool else x
 
 
