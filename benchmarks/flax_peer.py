@@ -1,68 +1,150 @@
-"""The obvious JAX code: `nn.Conv` and `nn.max_pool`, with all seeds under one `vmap`."""
+"""Both networks in plain Flax, with `nn.Conv` and `nn.max_pool`, and nothing of gearjax's."""
 
-from dataclasses import replace
-from functools import partial
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
+from flax import traverse_util
+from jax import Array, lax
 
-from benchmarks import ours
 from benchmarks.worker import Entry, Share, Task
-from gearjax.training import step
-from gearjax.training.sources import Source
-
-STEPS = 4
 
 
-class PlainStack(nn.Module):
-    """Takes `ConvStack`'s arguments and weights."""
-
-    features: tuple[int, ...]
-    kernels: int | tuple[int, ...]
-    strides: int | tuple[int, ...]
-    pools: int | tuple[int, ...]
+class Stack(nn.Module):
+    blocks: tuple[tuple[int, int, int, int], ...]  # features, kernel, stride, pool
 
     @nn.compact
-    def __call__(self, x: Array, train: bool) -> Array:
-        blocks = np.broadcast(self.features, self.kernels, self.strides, self.pools)
-        for layer, (features, *sizes) in enumerate(blocks):
-            kernel, stride, pool = ((int(size),) * (x.ndim - 2) for size in sizes)
-            x = nn.relu(nn.Conv(int(features), kernel, stride, name=f"ConvPool_{layer}")(x))
-            x = nn.max_pool(x, pool, pool)
+    def __call__(self, x: Array) -> Array:
+        for layer, (features, *sizes) in enumerate(self.blocks):
+            kernel, stride, pool = ((size,) * (x.ndim - 2) for size in sizes)
+            x = nn.Conv(features, kernel, stride, name=f"ConvPool_{layer}")(x)
+            x = nn.relu(nn.max_pool(x, pool, pool))
         return x
 
 
-def train(task: Task, share: Share) -> Entry:
-    """Takes the first `STEPS` steps only: a whole epoch takes minutes on a CPU."""
-    trainer, source = ours.trainer_of(task), jax.device_put(ours.source_of(task))
-    plain = [
-        PlainStack(x.features, x.kernels, x.strides, x.pools) for x in trainer.network.encoders
-    ]
-    trainer = replace(trainer, network=replace(trainer.network, encoders=tuple(plain)))
-    optimiser = trainer.optimiser(len(source.labels))
+class GRU(nn.Module):
+    """Inputs are projected ahead of the loop, which is unrolled on an accelerator."""
 
-    @jax.jit
-    @partial(jax.vmap, in_axes=(0, None))
-    def advance(state: step.State, source: Source) -> step.State:
-        key = jax.random.fold_in(jax.random.key(state.seed), state.optimiser[0].count)
-        indices = jax.random.randint(key, trainer.batch_size, 0, len(source.labels))
-        batch = indices, indices >= 0, key
-        gradients = jax.grad(step.objective, 1, has_aux=True)(
-            trainer, state.variables, source, batch
-        )[0]
-        params = state.variables["params"]
-        updates, moments = optimiser.update(gradients["params"], state.optimiser, params)
-        return step.State(state.seed, {"params": optax.apply_updates(params, updates)}, moments)
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = self.param("kernel", nn.initializers.zeros, (48, x.shape[-1]))
+        bias = self.param("bias", nn.initializers.zeros, (48,))
+        recurrent = self.param("recurrent", nn.initializers.zeros, (48, 16))
 
-    initialise = jax.jit(jax.vmap(partial(step.initialise, trainer), (0, None)))
-    states = [initialise(np.arange(task["seeds"], dtype="i4"), source)]
+        def step(state: Array, projected: Array) -> tuple[Array, Array]:
+            carried = state @ recurrent.T
+            update, reset = jnp.split(nn.sigmoid(projected[:, :32] + carried[:, :32]), 2, 1)
+            candidate = jnp.tanh(projected[:, 32:] + reset * carried[:, 32:])
+            state = update * state + (1 - update) * candidate
+            return state, state
 
-    def steps() -> None:
-        for _ in range(STEPS):
-            states[0] = advance(states[0], source)
-        jax.block_until_ready(states)
+        inputs, unroll = x.swapaxes(0, 1) @ kernel.T + bias, jax.default_backend() != "cpu"
+        return lax.scan(step, jnp.zeros((len(x), 16)), inputs, unroll=unroll)[1].swapaxes(0, 1)
 
-    return ours.logits(task, trainer), steps
+
+class PcnnGru(nn.Module):
+    @nn.compact
+    def __call__(self, inputs: list[Array], train: bool) -> Array:
+        blocks = (32, 64, 8, 4), (64, 5, 1, 2)
+        branches = [Stack(blocks, name=f"encoder_{i}")(inputs[0][:, i]) for i in range(2)]
+        x = GRU(name="temporal_0")(jnp.concatenate(branches, -1))
+        x = nn.Dropout(0.4, deterministic=not train)(x.reshape(len(x), -1))
+        return nn.Dense(4, name="logits_0")(nn.tanh(nn.Dense(32, name="hidden_0")(x)))
+
+
+class Fusion(nn.Module):
+    @nn.compact
+    def __call__(self, inputs: list[Array], train: bool) -> Array:
+        blocks = tuple((features, 3, 1, 2) for features in (6, 8, 12))
+        branches = [Stack(blocks, name=f"encoder_{i}")(x[:, 0]) for i, x in enumerate(inputs)]
+        x = jnp.concatenate([x.reshape(len(x), -1) for x in branches], 1)
+        x = nn.Dropout(0.5, deterministic=not train)(x)
+        return nn.Dense(4, name="logits_0")(nn.relu(nn.Dense(128, name="hidden_0")(x)))
+
+
+NETWORKS = dict(pcnn_gru=PcnnGru(), fusion=Fusion())
+_OPTIMISER = optax.adam(1e-3, eps=1e-7)
+
+
+def loop(task: Task, share: Share) -> Entry:
+    """A jitted step in a Python loop, with a thread a core: the best form on a CPU."""
+    step, data = jax.jit(_stepper(task), donate_argnums=0), _data(task)
+    states = [_start(task, seed) for seed in range(task["seeds"])]
+
+    def epoch(state: Any) -> Any:
+        for batch in _batches(task):
+            state = step(state, batch, data)
+        return jax.block_until_ready(state)
+
+    def work() -> None:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            states[:] = pool.map(epoch, states)
+
+    return _answer(task), work
+
+
+def vmapped(task: Task, share: Share) -> Entry:
+    """An epoch as one scan, with all seeds under `vmap`: the best form on an accelerator."""
+    step, data = _stepper(task), _data(task)
+    starts = [_start(task, seed) for seed in range(task["seeds"])]
+    states = [jax.tree.map(lambda *each: jnp.stack(each), *starts)]
+
+    def epoch(state: Any, batches: Array, data: Any) -> Any:
+        return lax.scan(lambda state, batch: (step(state, batch, data), None), state, batches)[0]
+
+    program = jax.jit(jax.vmap(epoch, (0, 0, None)))
+
+    def work() -> None:
+        batches = np.stack([_batches(task) for _ in starts])
+        states[0] = jax.block_until_ready(program(states[0], batches, data))
+
+    return _answer(task), work
+
+
+def _stepper(task: Task) -> Callable:
+    network = NETWORKS[str(task["study"])]
+
+    def loss(params: Any, key: Array, inputs: list[Array], labels: Array) -> Array:
+        logits = network.apply({"params": params}, inputs, True, rngs={"dropout": key})
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+    def step(state: Any, batch: Array, data: Any) -> Any:
+        params, moments, key = state
+        key, own = jax.random.split(key)
+        gradients = jax.grad(loss)(params, own, *jax.tree.map(lambda x: x[batch], data))
+        updates, moments = _OPTIMISER.update(gradients, moments)
+        return optax.apply_updates(params, updates), moments, key
+
+    return step
+
+
+def _start(task: Task, seed: int) -> Any:
+    params = jax.tree.map(jnp.array, _weights(task))
+    return params, _OPTIMISER.init(params), jax.random.key(seed)
+
+
+def _weights(task: Task) -> Any:
+    return traverse_util.unflatten_dict({k: x for k, x in task.items() if "." in k}, sep=".")
+
+
+def _data(task: Task) -> Any:
+    return jax.device_put(([x for k, x in task.items() if k.startswith("input")], task["labels"]))
+
+
+def _batches(task: Task) -> np.ndarray:
+    """(steps, batch). The last, short batch is left out, which spares a second compilation."""
+    count, size = len(task["labels"]), int(task["batch"])
+    return np.random.permutation(count)[: count - count % size].reshape(-1, size).astype("i4")
+
+
+def _answer(task: Task) -> np.ndarray:
+    apply = jax.jit(NETWORKS[str(task["study"])].apply, static_argnums=2)
+    with jax.default_matmul_precision("highest"):
+        inputs = [x[:32] for x in _data(task)[0]]
+        return np.asarray(apply({"params": _weights(task)}, inputs, False))

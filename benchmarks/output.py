@@ -34,4 +34,4 @@ def write(table: pd.DataFrame, path: Path) -> None:
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     text = tables.markdown(table, f"{devices.describe()}, {processor}; {', '.join(versions)}.")
     storage.write_text(path, text)
-    print(f"{text}\nWritten to {path}")
+    print(f"Written to {path}", flush=True)

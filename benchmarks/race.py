@@ -6,7 +6,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,47 +32,70 @@ class Contender(NamedTuple):
     needs: tuple[str, ...] = ()
     per_core: bool = False  # one single-threaded process for each core
     environment: tuple[tuple[str, str], ...] = ()
-    scale: float = 1  # for one that does only a part of the work
 
     @property
     def absent(self) -> list[str]:
         return [name for name in self.needs if importlib.util.find_spec(name) is None]
 
 
-def race(task: Task, contenders: list[Contender], rounds: int, patience: float) -> list[dict]:
-    """A row for each contender. The last is the reference that all answers must match.
+@dataclass
+class Result:
+    contender: str
+    seconds: list[float] = field(default_factory=list)  # a lap each
+    first: float | None = None  # seconds of the first lap, which compiles
+    memory: float | None = None  # bytes on the host
+    note: str = ""  # the check of its answer, or why it has no time
 
-    A contender sits out further rounds once it has worked for `patience` seconds.
+
+def race(task: Task, contenders: list[Contender], rounds: int, patience: float) -> list[Result]:
+    """A result for each contender. The last is the reference that all answers must match.
+
+    A contender sits out further rounds once it has worked for `patience` seconds. One that
+    fails, or computes something else, is marked and has no time.
     """
+    results = {x: Result(x.name) for x in contenders}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         np.savez(file := Path(folder, "task.npz"), **task)
-        rows, teams, answers = {}, {}, {}
-        for contender in contenders:
-            name = contender.name
-            rows[name] = row = dict(contender=name, seconds=[], scale=contender.scale)
+        teams: dict[Contender, list[subprocess.Popen]] = {}
+        for number, contender in enumerate(contenders):
             if contender.absent:
-                row["note"] = f"skipped: {' and '.join(contender.absent)} not installed"
-                continue
-            team = [stack.enter_context(x) for x in _start(contender, file, task.get("seeds"))]
-            if not all(process.stdout.readline() for process in team):
-                row["note"] = "failed: see its error above"
-                continue
-            answers[name], teams[name] = np.load(file.with_name("answer0.npy")), team
-            row["first"] = _lap(team)
-        for _ in range(rounds):
-            for name, team in teams.items():
-                if sum(rows[name]["seconds"]) / rows[name]["scale"] < patience:
-                    rows[name]["seconds"].append(_lap(team) * rows[name]["scale"])
-        for name, team in teams.items():
-            rows[name]["error"] = _error(answers[name], list(answers.values())[-1])
-            rows[name]["memory"] = sum(peak_memory(process.pid) for process in team)
-            if not rows[name]["error"] <= _TOLERANCE:
-                raise SystemExit(f"{name} computes something else: error {rows[name]['error']}")
-    return list(rows.values())
+                results[contender].note = f"skipped: {' and '.join(contender.absent)} not installed"
+            else:
+                team = _start(contender, file, f"answer{number}", task.get("seeds"))
+                teams[contender] = [stack.enter_context(process) for process in team]
+        _drop_failed(teams, results, lambda _, team: _replies(team))
+
+        def first_lap(result: Result, team: list[subprocess.Popen]) -> None:
+            result.first = _lap(team)
+
+        def lap(result: Result, team: list[subprocess.Popen]) -> None:
+            if sum(result.seconds) < patience:
+                result.seconds.append(_lap(team))
+
+        for action in [first_lap, *[lap] * rounds]:
+            _drop_failed(teams, results, action)
+        answers = [np.load(file.with_name(f"answer{contenders.index(x)}.npy")) for x in teams]
+        for (contender, team), answer in zip(teams.items(), answers, strict=True):
+            result, error = results[contender], _error(answer, answers[-1])
+            result.memory = sum(peak_memory(process.pid) for process in team)
+            result.note = "reference" if answer is answers[-1] else f"{error:.0e}"
+            if not error <= _TOLERANCE:
+                result.seconds, result.note = [], f"failed: its answer is off by {error:.0e}"
+    return list(results.values())
 
 
-def time_command(arguments: list[str], **environment: str) -> dict[str, Any]:
-    """Seconds from start to exit, peak memory and output of `python ARGUMENTS`."""
+def _drop_failed(teams: dict, results: dict[Contender, Result], action: Callable) -> None:
+    """Applies `action(result, team)` to each contender that is still in the race."""
+    for contender, team in list(teams.items()):
+        try:
+            action(results[contender], team)
+        except (ValueError, BrokenPipeError):
+            results[contender] = Result(contender.name, note="failed: see its error above")
+            del teams[contender]
+
+
+def time_command(name: str, arguments: list[str], **environment: str) -> Result:
+    """`python ARGUMENTS` from start to exit. The note is its output."""
     with tempfile.TemporaryFile("w+") as output:
         started, memory = time.perf_counter(), 0.0
         process = subprocess.Popen(
@@ -84,8 +109,9 @@ def time_command(arguments: list[str], **environment: str) -> dict[str, Any]:
         output.seek(0)
         text = output.read()
     if process.returncode:
-        raise SystemExit(f"{' '.join(arguments)} failed:\n{text}")
-    return dict(seconds=[seconds], memory=memory, output=text)
+        print(text, file=sys.stderr)
+        return Result(name, note="failed: see its error above")
+    return Result(name, [seconds], memory=memory, note=text)
 
 
 def peak_memory(pid: int) -> float:
@@ -97,14 +123,18 @@ def peak_memory(pid: int) -> float:
     return psutil.Process(pid).memory_info().rss
 
 
-def _start(contender: Contender, file: Path, seeds: np.ndarray | None) -> list[subprocess.Popen]:
+def _start(
+    contender: Contender, file: Path, answer: str, seeds: np.ndarray | None
+) -> list[subprocess.Popen]:
     count = min(devices.cores(), seeds or np.inf) if contender.per_core else 1
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     environment |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
     environment |= contender.environment
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # where set, they slow SciPy
+        environment.pop(name, None)
     environment |= _ONE_THREAD if contender.per_core else {}
     environment |= {} if contender.name.startswith("gearjax") else _KEEP_MEMORY
-    command = [sys.executable, "-m", "benchmarks.worker", contender.target, str(file)]
+    command = [sys.executable, "-m", "benchmarks.worker", contender.target, str(file), answer]
     pipes: dict[str, Any] = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     return [
         subprocess.Popen([*command, str(index), str(count)], env=environment, **pipes)
@@ -115,7 +145,12 @@ def _start(contender: Contender, file: Path, seeds: np.ndarray | None) -> list[s
 def _lap(team: list[subprocess.Popen]) -> float:
     for process in team:
         print(file=process.stdin, flush=True)
-    return max(float(process.stdout.readline()) for process in team)
+    return max(_replies(team))
+
+
+def _replies(team: list[subprocess.Popen]) -> list[float]:
+    """Raises ValueError if a process has ended."""
+    return [float(process.stdout.readline()) for process in team]
 
 
 def _error(answer: np.ndarray, reference: np.ndarray) -> float:

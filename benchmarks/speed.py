@@ -4,39 +4,36 @@ import argparse
 import os
 import re
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import flax_peer, ours, output
-from benchmarks.race import Contender, race, time_command
+from benchmarks import ours, output
+from benchmarks.race import Contender, Result, race, time_command
 from benchmarks.worker import Task
 from gearjax import devices
 
 
-def trainers(task: Task, short: bool) -> list[Contender]:
-    cpu, torch = devices.on_cpu(), "benchmarks.torch_peers:"
+def trainers(task: Task) -> list[Contender]:
+    """Each peer in the forms that are its best on this device."""
+    torch, flax = "benchmarks.torch_peers:", "benchmarks.flax_peer:"
     # Keras is several times faster with oneDNN on one network, and without it on the other.
     onednn = (("TF_ENABLE_ONEDNN_OPTS", "1" if task["study"] == "fusion" else "0"),)
-    slow = [
-        Contender("Keras", "benchmarks.keras_peers:fit", ("keras", "tensorflow"), cpu, onednn),
-        Contender(
-            f"JAX, nn.Conv (from {flax_peer.STEPS} steps)",
-            "benchmarks.flax_peer:train",
-            scale=len(task["labels"]) / task["batch"] / flax_peer.STEPS,
-        ),
+    on_cpu = [
+        Contender("Keras", "benchmarks.keras_peers:fit", ("keras", "tensorflow"), True, onednn),
+        Contender("Plain Flax", flax + "loop"),
+        Contender("PyTorch", torch + "loop", ("torch",), per_core=True),
     ]
     on_gpu = [
-        Contender("PyTorch, vmap", torch + "vmapped", ("torch",)),
-        Contender("PyTorch, CUDA graphs", torch + "graphs", ("torch",)),
+        Contender("Plain Flax, vmap and scan", flax + "vmapped"),
+        Contender("PyTorch, vmap in a CUDA graph", torch + "vmapped_graph", ("torch",)),
+        Contender("PyTorch, a CUDA graph and stream a seed", torch + "graphs", ("torch",)),
+        Contender("PyTorch, a loop", torch + "loop", ("torch",)),
     ]
     return [
         Contender("gearjax", "benchmarks.ours:train"),
-        *([] if short and cpu else slow),
-        *([] if cpu else on_gpu),
-        Contender("PyTorch", torch + "loop", ("torch",), per_core=cpu),
+        *(on_cpu if devices.on_cpu() else on_gpu),
     ]
 
 
@@ -53,40 +50,38 @@ IMAGERS = [
 ]
 
 
-def whole_study(seeds: int, epochs: int) -> list[dict]:
+def whole_study(seeds: int, epochs: int) -> list[Result]:
     """From process start to exit, once each. gearjax starts with no compiled program."""
     peer = Contender("The papers' pipeline", "", ("keras", "tensorflow"))
     with tempfile.TemporaryDirectory() as folder:
         study = f"-m gearjax.main --config configs/fusion.py --config.seeds={seeds}".split()
         study += [f"--config.train.epochs={epochs}", f"--workdir={folder}/run"]
-        rows = [dict(contender="gearjax") | time_command(study, XDG_CACHE_HOME=folder)]
+        results = [time_command("gearjax", study, XDG_CACHE_HOME=folder)]
     if peer.absent:
-        return [*rows, dict(contender=peer.name, seconds=[], note="skipped: Keras not installed")]
-    pipeline = ["-m", "benchmarks.papers_pipeline", str(seeds), str(epochs)]
-    rows.append(dict(contender=peer.name) | time_command(pipeline))
-    return [
-        row | {"note": re.findall(r"accuracy [\d.]+", row["output"])[-1] + " %"} for row in rows
-    ]
+        results.append(Result(peer.name, note="skipped: Keras not installed"))
+    else:
+        pipeline = ["-m", "benchmarks.papers_pipeline", str(seeds), str(epochs)]
+        results.append(time_command(peer.name, pipeline))
+    for result in results:
+        if result.seconds:
+            print(*re.findall(r"^Time: .*", result.note, re.MULTILINE))
+            result.note = re.findall(r"accuracy ([\d.]+)", result.note)[-1] + " %, simulated"
+    return results
 
 
-def described(work: str, rows: list[dict]) -> list[dict[str, str]]:
-    def text(row: dict, key: str, layout: Callable[..., str]) -> str:
-        return layout(row[key]) if np.size(row.get(key, [])) else ""
-
-    own = np.median(rows[0]["seconds"])
-    return [
-        {
-            "Work": work if row is rows[0] else "",
-            "Contender": row["contender"],
-            "Median (s)": text(row, "seconds", lambda x: f"{np.median(x):.3g}"),
-            "Range (laps)": text(row, "seconds", lambda x: f"{min(x):.3g}-{max(x):.3g} ({len(x)})"),
-            "Ratio": text(row, "seconds", lambda x: f"{np.median(x) / own:.2f}"),
-            "First lap (s)": text(row, "first", "{:.3g}".format),
-            "Peak (GB)": text(row, "memory", lambda x: f"{x / 1e9:.2f}"),
-            "Check": row.get("note") or text(row, "error", "{:.0e}".format),
-        }
-        for row in rows
-    ]
+def described(work: str, results: list[Result]) -> pd.DataFrame:
+    """A row for each contender; ratios are to the first."""
+    own, rows = np.median(results[0].seconds or np.nan), []
+    for x in results:
+        row = {"Work": work if x is results[0] else "", "Contender": x.contender}
+        if x.seconds:
+            row["Median (s)"] = f"{np.median(x.seconds):.3g}"
+            row["Range (laps)"] = f"{min(x.seconds):.3g}-{max(x.seconds):.3g} ({len(x.seconds)})"
+            row["Ratio"] = f"{np.median(x.seconds) / own:.2f}"
+            row["First lap (s)"] = f"{x.first:.3g}" if x.first else ""
+            row["Peak (GB)"] = f"{x.memory / 1e9:.2f}"
+        rows.append(row | {"Check": x.note})
+    return pd.DataFrame(rows)
 
 
 def main() -> None:
@@ -101,11 +96,11 @@ def main() -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contenders need the device too
     laps, seeds, epochs = (3, 5) if flags.short else (5, 16), flags.seeds, 5 if flags.short else 50
 
-    def training(study: str) -> list[dict]:
+    def training(study: str) -> list[Result]:
         task = ours.training_task(study, seeds)
-        return race(task, trainers(task, flags.short), *laps)
+        return race(task, trainers(task), *laps)
 
-    def transform(contenders: list[Contender], count: int) -> list[dict]:
+    def transform(contenders: list[Contender], count: int) -> list[Result]:
         return race(ours.windows_task(flags.dataset, count), contenders, *laps)
 
     works = dict(
@@ -118,13 +113,13 @@ def main() -> None:
             lambda: whole_study(seeds, epochs),
         ),
     )
-    table = []
+    tables = []
     for name in flags.only:
         title, measure = works[name]
         print(f"{title} ...", flush=True)
-        table += (rows := described(title, measure()))
-        print(pd.DataFrame(rows).iloc[:, 1:].to_string(index=False), flush=True)
-    output.write(pd.DataFrame(table), flags.out)
+        tables.append(described(title, measure()))
+        print(tables[-1].iloc[:, 1:].fillna("").to_string(index=False), flush=True)
+        output.write(pd.concat(tables).fillna(""), flags.out)  # so that a later crash loses nothing
 
 
 if __name__ == "__main__":

@@ -9,8 +9,11 @@ from torch.nn import functional as F
 from benchmarks.worker import Entry, Share, Task, part
 
 Weights = dict[str, torch.Tensor]
+Step = Callable[[torch.Tensor], None]  # trains on a batch of indices
+_GRU_WEIGHTS = [f"temporal_0.{x}" for x in ("kernel", "recurrent", "bias", "carried_bias")]
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cudnn.benchmark = True
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True  # as JAX has it
 
 
 def loop(task: Task, share: Share) -> Entry:
@@ -20,14 +23,22 @@ def loop(task: Task, share: Share) -> Entry:
 
 
 def graphs(task: Task, share: Share) -> Entry:
-    """One seed after another, each step replayed as a CUDA graph."""
-    steps = [_captured(_stepper(task), int(task["batch"])) for _ in range(task["seeds"])]
-    return _answer(task), lambda: _epochs(task, steps)
+    """Each seed's step as a CUDA graph on a stream of its own, so that the seeds overlap."""
+    seeds, batch = int(task["seeds"]), int(task["batch"])
+    streams = [torch.cuda.Stream() for _ in range(seeds)]
+    steps = [_captured(_stepper(task), (batch,), stream) for stream in streams]
+
+    def step_all(batches: torch.Tensor) -> None:
+        for step, own in zip(steps, batches, strict=True):
+            step(own)
+
+    return _answer(task), lambda: _epochs(task, [step_all], (seeds,))
 
 
-def vmapped(task: Task, share: Share) -> Entry:
-    """All seeds at once, through `torch.func.vmap`."""
-    step = _stepper(task, seeds := int(task["seeds"]))
+def vmapped_graph(task: Task, share: Share) -> Entry:
+    """All seeds at once through `torch.func.vmap`, with the step replayed as one CUDA graph."""
+    seeds, batch = int(task["seeds"]), int(task["batch"])
+    step = _captured(_stepper(task, seeds), (seeds, batch), torch.cuda.Stream())
     return _answer(task, mapped=True), lambda: _epochs(task, [step], (seeds,))
 
 
@@ -68,8 +79,7 @@ def _dense(w: Weights, name: str, x: torch.Tensor) -> torch.Tensor:
 
 
 def _library_gru(w: Weights, x: torch.Tensor) -> torch.Tensor:
-    kernel, recurrent, bias = (w[f"temporal_0.{key}"] for key in ("kernel", "recurrent", "bias"))
-    weights = [kernel, recurrent, bias, torch.zeros_like(bias)]
+    weights = [w[name] for name in _GRU_WEIGHTS]
     return torch.gru(x, x.new_zeros(1, len(x), 16), weights, True, 1, 0.0, True, False, True)[0]
 
 
@@ -91,6 +101,12 @@ def _weights(task: Task) -> Weights:
         elif x.ndim > 2:
             x = x.reshape(-1, *x.shape[-3:]).permute(3, 2, 0, 1)
             weights[name] = x.contiguous(memory_format=torch.channels_last)
+    if _GRU_WEIGHTS[0] in weights:  # cuDNN wants them in one buffer, with a second bias
+        weights[_GRU_WEIGHTS[3]] = torch.zeros_like(weights[_GRU_WEIGHTS[2]])
+        parts = [weights[name] for name in _GRU_WEIGHTS]
+        views = torch.cat([x.flatten() for x in parts]).split([x.numel() for x in parts])
+        for name, view in zip(_GRU_WEIGHTS, views, strict=True):
+            weights[name] = view.view_as(weights[name]).detach()
     return weights
 
 
@@ -104,7 +120,7 @@ def _answer(task: Task, mapped: bool = False) -> np.ndarray:
     return _network(task, mapped)(weights, inputs, False).cpu().numpy()
 
 
-def _stepper(task: Task, seeds: int = 0) -> Callable[[torch.Tensor], None]:
+def _stepper(task: Task, seeds: int = 0) -> Step:
     """Makes a model, or `seeds` of them stacked, and returns its step on a batch of indices."""
     network, inputs = _network(task, seeds > 0), _inputs(task)
     labels = torch.as_tensor(task["labels"], device=DEVICE)
@@ -127,31 +143,33 @@ def _stepper(task: Task, seeds: int = 0) -> Callable[[torch.Tensor], None]:
     return step
 
 
-def _captured(step: Callable[[torch.Tensor], None], size: int) -> Callable[[torch.Tensor], None]:
-    indices, graph, side = (
-        torch.arange(size, device=DEVICE),
-        torch.cuda.CUDAGraph(),
-        torch.cuda.Stream(),
-    )
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
+def _captured(step: Step, shape: tuple[int, ...], stream: torch.cuda.Stream) -> Step:
+    """The step as a CUDA graph, for batches of indices of up to that shape."""
+    indices, graph = torch.zeros(shape, dtype=torch.long, device=DEVICE), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
         for _ in range(3):
             step(indices)
-    torch.cuda.current_stream().wait_stream(side)
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=stream):
         step(indices)
 
-    def replay(batch: torch.Tensor, _keeps_weights_alive: Callable = step) -> None:
-        indices[: len(batch)] = batch
-        graph.replay()
+    def replay(batch: torch.Tensor, _keeps_weights_alive: Step = step) -> None:
+        with torch.cuda.stream(stream):
+            indices[..., : batch.shape[-1]] = batch
+            graph.replay()
 
     return replay
 
 
-def _epochs(task: Task, steps: list[Callable], seed_axis: tuple[int, ...] = ()) -> None:
+def _epochs(task: Task, steps: list[Step], seed_axis: tuple[int, ...] = ()) -> None:
     for step in steps:
         order = torch.rand(*seed_axis, len(task["labels"]), device=DEVICE).argsort()
+        _wait()  # other streams read the order
         for batch in order.split(int(task["batch"]), -1):
             step(batch)
+        _wait()
+
+
+def _wait() -> None:
     if DEVICE == "cuda":
         torch.cuda.synchronize()

@@ -56,22 +56,22 @@ def main() -> None:
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         write_recordings(Path(root))
-        timings = {"--help": time_command(["-m", "gearjax.main", "--help"])}
+        timings = [time_command("--help", ["-m", "gearjax.main", "--help"])]
         for name in filter(re.compile(flags.only).search, CASES):
             print(f"{name} ...", flush=True)
             words = [f"--config.{x}" if "=" in x else x for x in CASES[name].split()]
             arguments = ["-m", "gearjax.main", f"--workdir={root}/run", "--config"]
             arguments += [word.format(root=root) for word in words]
-            timings[name] = time_command(arguments, XDG_CACHE_HOME=root)
+            timings.append(time_command(name, arguments, XDG_CACHE_HOME=root))
             shutil.rmtree(f"{root}/run")
     rows = [
         {
-            "Case": name,
-            "Start to exit (s)": f"{timing['seconds'][0]:.1f}",
-            "Peak (GB)": f"{timing['memory'] / 1e9:.2f}",
-            "By stage": "".join(re.findall(r"^Time: (.*)", timing["output"], re.MULTILINE)),
+            "Case": timing.contender,
+            "Start to exit (s)": f"{timing.seconds[0]:.1f}",
+            "Peak (GB)": f"{timing.memory / 1e9:.2f}",
+            "By stage": "".join(re.findall(r"^Time: (.*)", timing.note, re.MULTILINE)),
         }
-        for name, timing in timings.items()
+        for timing in timings
     ]
     output.write(pd.DataFrame(rows), flags.out)
 

@@ -22,13 +22,14 @@ def part(items: np.ndarray, share: Share) -> np.ndarray:
     return np.array_split(items, share[1])[share[0]]
 
 
-def main(target: str, task_file: str, index: str, count: str) -> None:
+def main(target: str, task_file: str, answer_name: str, index: str, count: str) -> None:
     replies, sys.stdout = sys.stdout, sys.stderr  # libraries print
     with np.load(task_file) as stored:
         task = dict(stored)
     answer, work = pkgutil.resolve_name(target)(task, (int(index), int(count)))
-    np.save(Path(task_file).with_name(f"answer{index}.npy"), answer)
-    print("ready", file=replies, flush=True)
+    if index == "0":
+        np.save(Path(task_file).with_name(answer_name), answer)
+    print(0, file=replies, flush=True)  # ready
     for _ in sys.stdin:
         started = time.perf_counter()
         work()
