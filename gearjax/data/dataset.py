@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gearjax import devices, limits, plugins
 from gearjax.data import overlap, rates
 from gearjax.data.recording import Channels, Recording, Sensors
@@ -42,13 +44,15 @@ class Dataset:
 
     def checksums(self) -> dict[str, str]:
         """Each recording's SHA-256, over its samples and all that is said about them."""
-        checksums = {}
-        for x in self.recordings:
+
+        def checksum(x: Recording) -> str:
             about = (x.label, x.sample_rate, x.sensors, x.condition, x.split, x.fault, x.size)
-            checksums[x.name] = hashlib.sha256(
-                repr(about).encode() + x.signal.tobytes()
-            ).hexdigest()
-        return checksums
+            digest = hashlib.sha256(repr(about).encode())
+            digest.update(np.ascontiguousarray(x.signal).data)
+            return digest.hexdigest()
+
+        names = [x.name for x in self.recordings]
+        return dict(zip(names, devices.in_threads(checksum, self.recordings), strict=True))
 
 
 def call(target: str, seed: int, **options: Any) -> list[Recording]:

@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gearjax import devices
+
 _BLOCK = 64  # samples for each landmark
 _END, _END_BLOCK = 256, 8  # they are denser at the ends, where a short overlap would lie
 _PATCH = 32  # samples around a landmark: one bit of its hash each
 _PROBES = np.linalg.qr(np.random.default_rng(0).normal(size=(_PATCH, 4)))[0].astype(np.float32)
 _NEAR = 0.1  # distance between the sketches of two patches that may be one
+_VERY_NEAR = 0.005  # and where a single vote is enough
 _SHORTEST, _STRETCH = 64, 512  # samples that confirm a match
 _FEWEST_CHANGES = 24  # from sample to sample; fewer could agree by chance
 _MISMATCH = 0.4  # the most that copies differ, as a share of what cannot be predicted
@@ -35,7 +38,7 @@ def candidates(signals: Sequence[np.ndarray]) -> list[Match]:
     usable = [index for index, x in enumerate(signals) if len(x) >= _SHORTEST]
     if len(usable) < 2:
         return []
-    found = [_fingerprints(signals[index]) for index in usable]
+    found = devices.in_threads(_fingerprints, [signals[index] for index in usable])
     owner = np.repeat(usable, [len(places) for places, _, _ in found])
     place, hashes, sketch = map(np.concatenate, zip(*found, strict=True))
 
@@ -53,6 +56,8 @@ def candidates(signals: Sequence[np.ndarray]) -> list[Match]:
     starts = np.flatnonzero(np.diff(votes[:, :3], axis=0, prepend=-1).any(1))
     counts = np.diff(starts, append=len(votes))
     middles = starts + counts // 2
+    likely = (counts > 1) | (distance[middles] < _VERY_NEAR)
+    middles, counts = middles[likely], counts[likely]
     likeliest = middles[np.lexsort([distance[middles], -counts])]
     return [Match(*vote) for vote in votes[likeliest].tolist()]
 
@@ -96,7 +101,8 @@ def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool
     a, b = _standardised(a), _standardised(b)
     mismatch = min(np.std(a - b), np.std(a + b))
     noise = max(_unpredictable(a), _unpredictable(b))
-    if mismatch >= _MISMATCH * noise or noise < 1e-12:  # a ramp has not even rounding noise
+    allowed = _MISMATCH * noise * len(a) / _STRETCH  # a short stretch agrees by chance more easily
+    if mismatch >= allowed or noise < 1e-10:  # a ramp has not even rounding noise
         return False
     tolerance = max(2 * _MISMATCH * noise, _RECURS)
     places = _occurrences(a, min(first, second, key=len), tolerance)
@@ -110,9 +116,10 @@ def _standardised(x: np.ndarray) -> np.ndarray:
 
 def _unpredictable(x: np.ndarray) -> float:
     """The spread of linear prediction's errors; from their median, so that impacts do not count."""
-    rows = sliding_window_view(x, len(x) // 16 + 1)
+    rows = sliding_window_view(x, len(x) // 16 + 1).copy()
     past, present = rows[:, :-1], rows[:, -1]
-    errors = present - past @ np.linalg.lstsq(past, present)[0]
+    products = past.T @ past + 1e-11 * np.eye(past.shape[1])  # a pure tone's are singular
+    errors = present - past @ np.linalg.solve(products, past.T @ present)
     return float(np.median(np.abs(errors))) / 0.6745
 
 
