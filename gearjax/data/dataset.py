@@ -31,7 +31,7 @@ class Dataset:
     origins: Sequence[Origin]  # of each recording
     places: overlap.Places  # of the recordings that share samples
     sample_rate: float | None = None  # Hz
-    band: float | None = None  # Hz from which all were emptied, if their rates differed
+    band: float | None = None  # Hz below which all were kept, if their rates differed
 
     @property
     def sensors(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Brings recordings to one sampling rate and, if theirs differed, to one band."""
 
+import zlib
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -10,7 +11,8 @@ from gearjax.errors import InputError
 
 _ALIAS_FREE = 1 / 2.56  # of its rate: below this, an analyser's own filter leaves no mark
 _TRANSITION = 0.08  # of the band
-_STOP_DB = 140  # down to float32's rounding, since some views take the logarithm
+_STOP_DB = 120
+_FILL = 0.01  # of the deviation of what is kept
 
 
 def source_rates(
@@ -59,25 +61,35 @@ def ratio(rate: float, target: float) -> Fraction:
 def resample(
     signal: np.ndarray, rate: float, target: float, band: float | None = None
 ) -> np.ndarray:
-    """(..., time) from `rate` to `target` Hz, without aliasing, and empty from `band` Hz up."""
+    """(..., time) from `rate` to `target` Hz without aliasing, keeping what is below `band`."""
     up, down = ratio(rate, target).as_integer_ratio()
     if up != down:
         from scipy.signal import resample_poly
 
         signal = resample_poly(signal, up, down, axis=-1, padtype="mean").astype(np.float32)
-    return _low_pass(signal, band / (target / 2)) if band else signal
+    return _confined(signal, band / (target / 2)) if band else signal
 
 
-def _low_pass(signal: np.ndarray, stop: float) -> np.ndarray:
-    """(..., time) with no delay. The stop band begins at `stop` times the Nyquist frequency."""
+def _confined(signal: np.ndarray, stop: float) -> np.ndarray:
+    """(..., time) with faint noise in place of all from `stop` times the Nyquist frequency up.
+
+    An empty band would sink to the fixed floor of a logarithmic view, and its depth would then
+    show how loud the recording is. The noise follows the loudness, so the depth is always the same.
+    """
     from scipy.signal import firwin, kaiserord, oaconvolve
 
     width = _TRANSITION * stop
     length, beta = kaiserord(_STOP_DB, width)
     half = length // 2
     taps = firwin(2 * half + 1, stop - width / 2, window=("kaiser", beta))
-    rows = signal.reshape(-1, signal.shape[-1])
-    filtered = np.empty(rows.shape, np.float32)
-    for row, result in zip(rows, filtered, strict=True):
-        result[:] = oaconvolve(np.pad(row.astype(np.float64), half, "reflect"), taps, "valid")
-    return filtered.reshape(signal.shape)
+
+    def low_pass(x: np.ndarray) -> np.ndarray:
+        return oaconvolve(np.pad(x.astype(np.float64), half, "reflect"), taps, "valid")
+
+    def confined(row: np.ndarray) -> np.ndarray:
+        kept = low_pass(row)
+        # Seeded by the samples: the same each time, and shared with no other recording.
+        noise = np.random.default_rng(zlib.crc32(row.tobytes())).standard_normal(len(row))
+        return (kept + _FILL * kept.std() * (noise - low_pass(noise))).astype(np.float32)
+
+    return np.apply_along_axis(confined, -1, signal)

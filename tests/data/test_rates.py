@@ -6,6 +6,7 @@ import gearjax
 from gearjax import Recording
 from gearjax.data import dataset, rates
 from gearjax.datasets import cwru
+from gearjax.views import spectral_shape
 
 
 def decibels(signal, bands=32):
@@ -40,15 +41,21 @@ def test_one_rate_keeps_its_samples(random):
 def test_the_band_passes_what_lies_below_it_with_no_delay():
     below, above = np.sin(2 * np.pi * np.outer([4000, 4700], np.arange(4000)) / 12000)
     passed = rates.resample(below + above, 12000, 12000, 4687.5)
-    np.testing.assert_allclose(passed[200:-200], below[200:-200], atol=1e-5)
+    error = np.abs(np.fft.rfft((passed - below)[500:3500] * np.hanning(3000))) / 750
+    assert error[:1050].max() < 1e-5 and error.max() < 1e-3  # bins of 4 Hz
+
+
+def test_loudness_still_drops_out_of_the_spectral_shape(random):
+    signal = random.normal(size=60000)
+    loud, quiet = (spectral_shape(rates.resample(g * signal, 100, 100, 39)) for g in (1, 0.1))
+    assert abs(loud[400:500].mean() - quiet[400:500].mean()) < 0.05
 
 
 def test_the_band_edge_does_not_name_cwrus_normal_class(real):
     data = dataset.assemble(cwru.cwru12())
-    normal, *faults = (decibels(x.signal[0]) for x in data.recordings)
+    edges = [decibels(x.signal[0] / x.signal[0].std())[-6:] for x in data.recordings]
     assert data.sample_rate == 12000
-    assert (normal[-4:] - normal.max()).max() < -100
-    assert abs((normal[-1] - normal[-4]) - np.median([x[-1] - x[-4] for x in faults])) < 3
+    assert np.ptp(edges, axis=0).max() < 2
 
 
 def test_a_new_file_gets_the_band_that_training_had(tiny, tmp_path, random):
@@ -62,4 +69,4 @@ def test_a_new_file_gets_the_band_that_training_had(tiny, tmp_path, random):
             model.features(signal, sample_rate=x.sample_rate)[:, 1:-1]
             for signal in (x.signal, x.signal + whistle)
         )
-        np.testing.assert_allclose(plain, whistling, atol=1e-2)
+        np.testing.assert_allclose(plain, whistling, atol=0.05)
