@@ -76,6 +76,9 @@ def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
     for index, x in enumerate(recordings):
         if not isinstance(x, Recording):
             raise InputError(f"Recording {index} is a {type(x).__name__}. Use gearjax.Recording.")
+        x = replace(
+            x, label=str(x.label), condition=str(x.condition), fault=str(x.fault), size=str(x.size)
+        )
         if x.columns and not sensors:
             adopted.append(x)
             continue
@@ -84,12 +87,12 @@ def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
         adopted.append(
             channels.choose(
                 as_in(first, channels, sensors),
-                str(x.label),
+                x.label,
                 sample_rate=x.sample_rate,
-                condition=str(x.condition),
+                condition=x.condition,
                 split=x.split,
-                fault=str(x.fault),
-                size=str(x.size),
+                fault=x.fault,
+                size=x.size,
             )
         )
     return adopted
@@ -102,6 +105,8 @@ def assemble(
     resample_to: float | None = None,
 ) -> Dataset:
     """`sample_rate` is for recordings that state none. By default all go to the lowest rate."""
+    if unlabelled := [x.name for x in recordings if not x.label]:
+        raise InputError(f"{unlabelled[0]} has no label. Give each recording its class.")
     labels = list(dict.fromkeys(x.label for x in recordings))
     if len(labels) < 2:
         raise InputError(f"The data has the classes {labels}. Give recordings of at least two.")

@@ -1,16 +1,18 @@
 """Test protocols: each says which windows a model learns from and which it is tested on."""
 
 import hashlib
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gearjax.data import conditions, splits
+from gearjax.data import conditions, splits, takes
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
-from gearjax.data.splits import Block, Windows
+from gearjax.data.splits import Windows
+from gearjax.data.takes import Block
 from gearjax.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -211,13 +213,15 @@ class Protocols:
         return fold
 
     def _refuse_leak(self, fold: Fold) -> None:
-        blocks = [part.blocks() for part in (fold.train, fold.validation, fold.test)]
-        if leak := splits.first_leak(blocks, self.places):
-            one, other = (f"{self.recordings[x.recording].name} ({split})" for x, split in leak)
-            raise Unsound(
-                f"In the {fold.name} test, {one} and {other} are cut from one recording, and would "
-                "share samples across splits. Remove the copies, or give the uncut recording."
-            )
+        parts = dict(train=fold.train, validation=fold.validation, test=fold.test)
+        for one, other in itertools.combinations(parts, 2):
+            if pair := takes.shared_pair(parts[one].blocks(), parts[other].blocks(), self.places):
+                a, b = (self.recordings[block.recording].name for block in pair)
+                raise Unsound(
+                    f"In the {fold.name} test, {a} ({one}) and {b} ({other}) are cut from one "
+                    "recording, and would share samples across splits. Remove the copies, or give "
+                    "the uncut recording."
+                )
 
     def _thinned(self, fold: Fold) -> Fold:
         """With `train_windows`, that many evenly spaced windows a class, and nothing between."""

@@ -4,12 +4,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
 
 import numpy as np
 
+from gearjax.data import takes
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
+from gearjax.data.takes import Block, Take
 from gearjax.errors import InputError, suggest
 
 SPLITS = ("train", "validation", "test")
@@ -18,18 +19,6 @@ SPLIT_WORDS = {  # as users write them
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
     **dict.fromkeys(["testing", "test", "evaluation", "eval", "holdout"], "test"),
 }
-
-
-class Block(NamedTuple):
-    """Samples `start` to `stop` of a recording, given by its index."""
-
-    recording: int
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
 
 
 @dataclass(frozen=True)
@@ -93,18 +82,15 @@ def split_blocks(
     test: list[Block] = []
     splits = [train, validation, test]
 
-    def takes(blocks: list[Block]) -> list[list[Block]]:
-        return _grouped(blocks, lambda block: place_of(places, block.recording).timeline)
-
-    def cut_in_time(take: list[Block], shares: Sequence[float]) -> None:
-        for split, pieces in zip(splits, _pieces(take, places, shares, window), strict=False):
+    def cut_in_time(take: Take, shares: Sequence[float]) -> None:
+        for split, pieces in zip(splits, takes.cut(take, places, shares, window), strict=False):
             split.extend(pieces)
 
     def state(block: Block) -> tuple[str, str, str]:
         x = recordings[block.recording]
         return x.label, x.condition, x.split
 
-    groups = [takes(group) for group in _grouped(whole_blocks(recordings), state)]
+    groups = [takes.group(x, places) for x in _grouped(whole_blocks(recordings), state)]
     if any(x.split for x in recordings):
         _check_given_splits(recordings)
         validated = {x.label for x in recordings if x.split == "validation"}
@@ -129,48 +115,9 @@ def split_blocks(
             train.extend(itertools.chain(*group[:trained]))
             validation.extend(itertools.chain(*group[trained:-tested]))
             test.extend(itertools.chain(*group[-tested:]))
-    return splits
-
-
-def _pieces(
-    take: list[Block], places: Places, shares: Sequence[float], window: int
-) -> list[list[Block]]:
-    """Cuts a take's timeline by the shares. Of what straddles a cut, scraps are dropped."""
-    offsets = [place_of(places, block.recording).start or 0 for block in take]
-    first = min(offsets)
-    last = max(offset + block.stop for block, offset in zip(take, offsets, strict=True))
-    edges = first + np.round(np.cumsum([0, *shares]) / sum(shares) * (last - first)).astype(int)
-    parts = []
-    for start, stop in itertools.pairwise(edges.tolist()):
-        pieces = [
-            Block(block.recording, max(0, start - offset), min(block.stop, stop - offset))
-            for block, offset in zip(take, offsets, strict=True)
-        ]
-        # If all are scraps the longest stays, to be refused by name when windows are cut.
-        shortest = min(window, max(x.size for x in pieces))
-        parts.append([x for x in pieces if x.size >= shortest])
-    return parts
-
-
-def first_leak(splits: Sequence[list[Block]], places: Places) -> list[tuple[Block, str]]:
-    """Two blocks that share samples across splits, each with its split; empty if none do."""
-    spans = []
-    for split, blocks in zip(SPLITS, splits, strict=True):
-        for block in blocks:
-            timeline, offset = place_of(places, block.recording)
-            if offset is None:  # any sample of it may be anywhere
-                spans.append((timeline, -np.inf, np.inf, block, split))
-            else:
-                spans.append((timeline, offset + block.start, offset + block.stop, block, split))
-    furthest: dict[tuple[int, str], tuple[float, Block]] = {}
-    for timeline, start, stop, block, split in sorted(spans):
-        for other in SPLITS:
-            reach, earlier = furthest.get((timeline, other), (-np.inf, block))
-            if other != split and reach > start:
-                return [(earlier, other), (block, split)]
-            if other == split and stop > reach:
-                furthest[timeline, split] = stop, block
-    return []
+    # Classes and conditions were split apart, but may overlap, as windows at a change of class do.
+    validation = takes.without(validation, test, places, window)
+    return [takes.without(train, validation + test, places, window), validation, test]
 
 
 def cut_windows(

@@ -3,19 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from gearjax.data.dataset import Dataset, Origin
+from gearjax.data.dataset import Dataset
 from gearjax.data.protocols import Fold
-from gearjax.data.recording import Recording
 
 _MOST_NOTES = 6
-_NOT_CHOSEN = "not among the chosen sensors"
 
 
 def notes(dataset: Dataset) -> list[str]:
     """What a user may not expect: columns left out, a narrower band, and shared samples."""
     columns: dict[str, dict[str, None]] = defaultdict(dict)  # why: the names, each once
-    for recording, origin in zip(dataset.recordings, dataset.origins, strict=True):
-        for name, why in _left_out(recording, origin).items():
+    for recording in dataset.recordings:
+        for name, why in recording.left_out:
             columns[why][name] = None
     lines = [f"Left out: {_listed(list(names))} ({why})" for why, names in columns.items()]
     if len(lines) > _MOST_NOTES:
@@ -36,7 +34,7 @@ def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
         condition = f", condition {x.condition}" if x.condition else ""
         yield f"{x.name}: class {x.label}{condition}, {rate}"
         yield f"  sensors: {', '.join(origin.sensors)}"
-        for name, why in _left_out(x, origin).items():
+        for name, why in x.left_out:
             yield f"  left out: {name} ({why})"
         if index in dataset.places and (first := dataset.places[index].timeline) != index:
             yield f"  cut from the same recording as {dataset.recordings[first].name}"
@@ -48,11 +46,6 @@ def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
 def _window_counts(fold: Fold) -> dict[str, Counter[int]]:
     parts = dict(train=fold.train, validation=fold.validation, test=fold.test)
     return {split: Counter(part.recording.tolist()) for split, part in parts.items()}
-
-
-def _left_out(recording: Recording, origin: Origin) -> dict[str, str]:
-    others = [name for name in recording.columns if name not in origin.sensors]
-    return dict.fromkeys(others, _NOT_CHOSEN) | dict(recording.left_out)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +19,10 @@ _HEADER_ROWS = 100  # the header is among these
 # What each column may be called, in lower case and without spaces or punctuation.
 _NAMES = dict(
     file="file(name|path)?|path",
-    label="(class)?label|class(name)?",
+    label="label|class",
     rate="(rate|fs|sr|srate|sfreq|(sampl|acq|daq|scan)[a-z]*(rate|freq|frequency))(in)?(k?hz|k?sp?s)?"
     "|samplingk?hz|samplespersec(ond)?",
-    condition="(operating|working)?condition",
+    condition="condition",
     split="(data)?split",
     fault="fault",
     size="size",
@@ -136,7 +137,7 @@ def _table(path: Path, most: int | None = None) -> _Rows:
     # A recording's own header may have a line such as "File,run3.csv".
     column = list(map(_role, reading[top])).index("file")
     listed = (path.parent / cells[column] for cells in rows.values() if len(cells) > column)
-    return rows if labelled or not most or any(x.is_file() for x in listed) else {}
+    return rows if labelled or not most or any(map(os.path.isfile, listed)) else {}
 
 
 def _plain(name: str) -> str:

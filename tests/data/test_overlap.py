@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -153,8 +154,6 @@ def test_copies_stay_together_through_resampling(random):
     ("field", "values", "protocol"),
     [
         ("split", ["train", "test"], "clean"),
-        ("condition", ["30 Hz", "40 Hz"], "clean"),
-        ("condition", ["30 Hz", "40 Hz"], "unseen_condition"),
         ("size", ["small", "large"], "unseen_size"),
     ],
 )
@@ -164,9 +163,21 @@ def test_what_cannot_be_kept_in_one_split_is_refused(random, field, values, prot
         for x, value in zip(cuts(random, [(4000, 12000), (0, 6000)]), values * 2, strict=True)
     ]
     if protocol == "unseen_size":
-        made = [Recording(**vars(x) | dict(label=x.label + x.size)) for x in made]
+        made = [replace(x, label=x.label + x.size) for x in made]
     with pytest.raises(InputError, match=r"a\d \(\w+\) and a\d \(\w+\) are cut from one"):
         folds(made, protocol)
+
+
+@pytest.mark.parametrize("field", ["label", "condition"])
+@pytest.mark.parametrize("changes", [1, 3, 7])
+def test_windows_that_slide_over_a_change_stay_in_one_split(random, field, changes):
+    starts = range(0, 19000, 128)
+    made = cuts(random, [(at, at + 512) for at in starts])
+    states = [str(at * (changes + 1) // 19000 % 2) for at in starts] * 2
+    made = [replace(x, **{field: state}) for x, state in zip(made, states, strict=True)]
+    found = folds(made, "supported")
+    assert ("unseen_condition" in [x.name for x in found]) == (field == "condition")
+    assert [shared_samples(made, fold) for fold in found] == [0] * len(found)
 
 
 def test_a_spliced_copy_is_never_cut_in_time(random):
