@@ -88,7 +88,11 @@ def welch(x: ArrayLike, *, segment: int = 512) -> Array:
 def envelope(x: ArrayLike) -> Array:
     """The magnitude (..., time) of the analytic signal of a window with no offset."""
     x = jnp.asarray(x, "f4")
-    return jnp.sqrt(x**2 + jnp.fft.irfft(-1j * jnp.fft.rfft(x), x.shape[-1]) ** 2)
+    length = x.shape[-1]
+    bins = np.arange(length // 2 + 1)
+    # The Hilbert transform has no DC or Nyquist term, and cuFFT does not ignore imaginary ones.
+    quarter_turn = np.where((bins == 0) | (2 * bins == length), 0, -1j).astype("c8")
+    return jnp.sqrt(x**2 + jnp.fft.irfft(quarter_turn * jnp.fft.rfft(x), length) ** 2)
 
 
 def _frames(x: Array, segment: int, hop: int) -> Array:
