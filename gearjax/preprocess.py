@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from threadpoolctl import threadpool_limits
 
 from gearjax import devices
 from gearjax.signal import hankel_denoise
@@ -41,17 +40,10 @@ class Preprocess:
         return chosen
 
     def denoise(self, centred: np.ndarray) -> np.ndarray:
-        """Denoises (windows, sensors, length) on every core."""
-        if self.rank is None or not len(centred):
+        """Denoises (windows, sensors, length)."""
+        if self.rank is None:
             return centred
-        rows = centred.reshape(-1, self.length)
-        program = partial(hankel_denoise, rank=self.rank)
-        with threadpool_limits(1):
-            parts = devices.dispatch(
-                lambda chunk: np.asarray(program(chunk)),
-                chunks(rows, 64 if devices.on_cpu() else 2048),
-            )
-        return np.concatenate(parts)[: len(rows)].reshape(centred.shape)
+        return np.array(hankel_denoise(centred, rank=self.rank))
 
     def inputs(self, scalers: Scalers, denoised: Array) -> Inputs:
         """Standardised views of (windows, sensors, length). Pure, so it also runs inside a step."""

@@ -1,6 +1,5 @@
 """Denoising by a truncated SVD of each window's Hankel matrix."""
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -8,16 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
+from gearjax import devices
 from gearjax.errors import InputError
 from gearjax.signal import lanczos
-from gearjax.signal.chunks import in_chunks
+from gearjax.signal.chunks import in_chunks, on_every_core
 
-_TOLERANCE = 3e-4  # on an estimate that runs well above the true error
 _SIGNIFICANT_PEAK = 0.01  # of the largest peak in the difference spectrum
 
 
-@partial(jax.jit, static_argnames="rank")
 def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
     """Keeps the top singular triplets of each window's Hankel matrix and averages anti-diagonals.
 
@@ -30,12 +29,14 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
     """
     if rank != "auto" and not (isinstance(rank, int | np.integer) and rank > 0):
         raise InputError(f'rank must be a positive whole number or "auto", not {rank!r}.')
-    x = jnp.asarray(x, "f4")
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x))
+    x = jnp.asarray(x, "f4") if traced else np.asarray(x, "f4")
     if x.size == 0 or (1 if isinstance(rank, str) else rank) >= x.shape[-1] // 2:
-        return x
-    denoise = _keep_auto if isinstance(rank, str) else partial(_keep_leading, rank=int(rank))
-    peak = jnp.max(jnp.abs(x), -1, keepdims=True)
-    return _lifted(denoise)(x / jnp.where(peak > 0, peak, 1)) * peak
+        return jnp.asarray(x)
+    if not isinstance(x, np.ndarray):
+        return _traced(x, rank)
+    with threadpool_limits(1):  # LAPACK's own threads would compete with the chunks'
+        return on_every_core(_denoise, x, _chunk_size(x.shape[-1], rank), rank=rank)
 
 
 @jax.jit
@@ -61,59 +62,69 @@ def auto_rank(values: Array) -> Array:
     return jnp.max(significant * jnp.arange(1, values.shape[-1] + 1), -1)
 
 
-def _lifted(denoise: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Lifts a function of (chunk, time) to (..., time)."""
-    lifted = jax.custom_batching.custom_vmap(lambda x: in_chunks(denoise, x))
-    # A plain vmap would run every branch of the conditionals below, the slow ones too.
+@partial(jax.jit, static_argnames="rank")
+def _traced(x: Array, rank: int | str) -> Array:
+    size = _chunk_size(x.shape[-1], rank)
+    lifted = jax.custom_batching.custom_vmap(
+        lambda x: in_chunks(partial(_denoise, rank=rank), x, size)
+    )
+    # A plain vmap would lose the chunks, and run every branch of the conditionals.
     lifted.def_vmap(lambda _size, _batched, x: (lifted(x), True))
-    return lifted
+    return lifted(x)
 
 
-def _keep_leading(x: Array, rank: int) -> Array:
-    """Runs Lanczos until each window of (chunk, time) converges; an SVD takes those that never do.
+def _chunk_size(length: int, rank: int | str) -> int:
+    """Windows at a time. A CPU wants their temporaries in cache, an accelerator a wide batch."""
+    if rank != "auto":
+        return max(1, (2**13 if devices.on_cpu() else 2**18) // length)
+    # On a CPU, a batched `eigh` waits on XLA's own threads, and can deadlock them.
+    return 1 if devices.on_cpu() else max(1, 2**26 // length**2)
 
-    Real spectra have no gap at the cut, so no fixed number of steps is right for all windows.
-    """
+
+def _denoise(x: Array, rank: int | str) -> Array:
+    """Denoises (chunk, time)."""
+    peak = jnp.max(jnp.abs(x), -1, keepdims=True)
+    x /= jnp.where(peak > 0, peak, 1)
+    vectors = _auto_vectors(x) if isinstance(rank, str) else _leading_vectors(x, int(rank))
+    return _project(x, vectors) * peak
+
+
+def _leading_vectors(x: Array, rank: int) -> Array:
+    """Left singular vectors (chunk, rank, rows), by Lanczos or, where its checks fail, an SVD."""
     rows = x.shape[-1] // 2
     transform = _transform(x)
 
     def gram(vectors: Array) -> Array:
         return _correlate(transform, _correlate(transform, vectors, x.shape[-1] - rows + 1), rows)
 
-    def refine(krylov: lanczos.Krylov, plan: list[int], vectors: Array, done: Array) -> Array:
-        if not plan:
-            return lax.map(lambda row: _by_svd_unless(*row), (done, x, vectors))
-        krylov = lanczos.extend(gram, krylov, plan[0])
-        better, error = lanczos.leading_vectors(krylov, rank)
-        vectors = jnp.where(done[:, None, None], vectors, better)
-        done |= error < _TOLERANCE
-        return lax.cond(
-            done.all(), lambda: vectors, lambda: refine(krylov, plan[1:], vectors, done)
-        )
+    def redo_one(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        vectors, failed = state
+        index = failed.argmax()
+        exact = jnp.linalg.svd(_matrix(x[index]), full_matrices=False)[0][:, :rank].T
+        return vectors.at[index].set(exact), failed.at[index].set(False)
 
-    spare = max(rank, 40)
-    plan = sorted({min(rank + round(spare * times), rows) for times in (1, 1.6, 3)})
-    # A short first stretch spares the early steps a pass over rows that are still empty.
-    krylov = lanczos.extend(gram, lanczos.start(len(x), rows), plan[0] // 2)
-    nothing_to_do = ~jnp.any(x != 0, -1) | jnp.any(jnp.isnan(x), -1)
-    return _project(x, refine(krylov, plan, jnp.zeros((len(x), rank, rows), "f4"), nothing_to_do))
+    vectors, sound = lanczos.leading_vectors(gram, _own_noise(x, rows), rank)
+    has_signal = jnp.sum(x**2, -1) > 0  # neither silent nor NaN
+    vectors = jnp.where(has_signal[:, None, None], vectors, 0)
+    state = vectors, has_signal & ~sound
+    return lax.while_loop(lambda state: state[1].any(), redo_one, state)[0]
 
 
-def _by_svd_unless(done: Array, x: Array, vectors: Array) -> Array:
-    def exact() -> Array:
-        return jnp.linalg.svd(_matrix(x), full_matrices=False)[0][:, : len(vectors)].T
+def _own_noise(x: Array, size: int) -> Array:
+    """White noise (chunk, size) that each window's bits choose, so it is not the same for all."""
+    choices = 8191  # a prime, so that every bit counts
+    noise = np.random.default_rng(1).standard_normal(choices + size, np.float32)
+    starts = jnp.sum(lax.bitcast_convert_type(x, "u4"), -1) % choices
+    return jax.vmap(lambda start: lax.dynamic_slice_in_dim(noise, start, size))(starts)
 
-    return lax.cond(done, lambda: vectors, exact)
 
-
-def _keep_auto(x: Array) -> Array:
+def _auto_vectors(x: Array) -> Array:
     """The automatic rank cuts at a wide gap, where the Gram matrix is accurate enough."""
     matrix = _matrix(x)
-    # One at a time: on a CPU, a batched `eigh` waits on XLA's own threads, and can deadlock them.
-    energies, vectors = lax.map(jnp.linalg.eigh, lanczos.einsum("bik,bjk->bij", matrix, matrix))
+    energies, vectors = jnp.linalg.eigh(lanczos.einsum("bik,bjk->bij", matrix, matrix))
     rank = auto_rank(jnp.sqrt(jnp.maximum(energies[:, ::-1], 0)))
     kept = jnp.arange(energies.shape[-1])[::-1] < rank[:, None]
-    return _project(x, vectors.mT * kept[..., None])
+    return vectors.mT * kept[..., None]
 
 
 def _project(x: Array, vectors: Array) -> Array:

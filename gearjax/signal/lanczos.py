@@ -1,145 +1,143 @@
-"""Leading eigenvectors of a batch of positive semi-definite operators, by Lanczos iteration.
+"""Leading eigenvectors of a batch of operators H Hᵀ, by Lanczos iteration that checks itself."""
 
-The tridiagonal problem is solved by bisection and twisted factorisation rather than `eigh`: they
-keep small eigenvalues accurate in float32, and are plain array code on every backend.
-"""
-
-from collections.abc import Callable
+import math
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
+
+from gearjax.signal import krylov, tridiagonal
+from gearjax.signal.krylov import Krylov, Operator, Tip
 
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
-# Eigenvalues are sought within this factor of the trace, to float32 precision.
-_RANGE = 1e-14
-_BISECTIONS = 28
+# On an estimate, well above the truth, of the error in projecting H, relative to the norm of H.
+_TOLERANCE = 3e-4
+# A bound on the chance that the probe overlooks an eigenvector which the iteration has missed.
+_OVERSIGHT = 1e-3
+_PROBE_STEPS = 64
 
 
-class Krylov(NamedTuple):
-    """An orthonormal basis, and the tridiagonal matrix that the operator becomes in it."""
+class Ritz(NamedTuple):
+    """The best approximations to the leading eigenpairs in the first `steps` rows of a basis."""
 
-    basis: Array  # (batch, steps, size)
-    diagonal: Array  # (steps, batch)
-    coupling: Array  # (steps, batch), from each vector to the next
-    next_vector: Array  # (batch, size)
-
-
-def start(batch: int, size: int) -> Krylov:
-    """An empty basis and a fixed first vector with no structure of its own."""
-    first = np.random.default_rng(0).normal(size=size).astype(np.float32)
-    vectors = jnp.broadcast_to(first / np.linalg.norm(first), (batch, size))
-    empty = jnp.zeros((0, batch), "f4")
-    return Krylov(jnp.zeros((batch, 0, size), "f4"), empty, empty, vectors)
+    values: Array  # (batch, rank + 1), as shares of `trace`
+    coordinates: Array  # (batch, capacity, rank)
+    trace: Array  # (batch,)
+    steps: Array  # (batch,)
+    error: Array  # (batch,), NaN where the iteration broke down
 
 
-def extend(operator: Callable[[Array], Array], krylov: Krylov, steps: int) -> Krylov:
-    """Grows the basis to `steps` vectors. `operator` maps (batch, size) to (batch, size)."""
+def leading_vectors(operator: Operator, probe: Array, rank: int) -> tuple[Array, Array]:
+    """The top `rank` eigenvectors (batch, rank, size), and which sets passed every check (batch,).
 
-    def step(index: Array, state: Krylov) -> Krylov:
-        vector = state.next_vector
-        basis = lax.dynamic_update_index_in_dim(state.basis, vector, index, 1)
-        image = operator(vector)
-        diagonal = jnp.sum(image * vector, -1)
-        image -= diagonal[:, None] * vector
-        image -= state.coupling[index - 1][:, None] * basis[:, index - 1]
-        # As matrix products these are twenty times slower on some versions of XLA's CPU backend.
-        overlaps = jnp.sum(basis * image[:, None], -1, keepdims=True)
-        image -= jnp.sum(overlaps * basis, 1)
-        coupling = jnp.linalg.norm(image, axis=-1)
-        return Krylov(
-            basis,
-            state.diagonal.at[index].set(diagonal),
-            state.coupling.at[index].set(coupling),
-            image / coupling[:, None],
-        )
-
-    done = len(krylov.diagonal)
-    room = (0, steps - done)
-    grown = Krylov(
-        jnp.pad(krylov.basis, ((0, 0), room, (0, 0))),
-        jnp.pad(krylov.diagonal, (room, (0, 0))),
-        jnp.pad(krylov.coupling, (room, (0, 0))),
-        krylov.next_vector,
-    )
-    return lax.fori_loop(done, steps, step, grown)
-
-
-def leading_vectors(krylov: Krylov, rank: int) -> tuple[Array, Array]:
-    """The top `rank` eigenvectors (batch, rank, size), and their estimated error (batch,).
-
-    For an operator H Hᵀ, the error is that of projecting H on the vectors, relative to the
-    norm of H. It is NaN where the iteration broke down.
+    `probe` is (batch, size) of white noise, drawn anew for each operator.
     """
-    trace = krylov.diagonal.sum(0)
-    diagonal, coupling = (part[..., None] / trace[:, None] for part in krylov[1:3])
-    values = _eigenvalues(diagonal, coupling, rank + 1)
-    coordinates = _eigenvectors(diagonal, coupling, values)
-    residuals = jnp.abs(coupling[-1] * coordinates[-1]) + 2e-7 * values
-    gaps = values[:, :rank] - (values + residuals)[:, rank:]
-    angles = residuals[:, :rank] / jnp.maximum(gaps, residuals[:, :rank])
-
+    basis, ritz = _converge(operator, probe, rank)
+    coordinates = ritz.coordinates.reshape(len(probe), len(basis), -1, rank)
+    vectors = einsum("bjkr,jbkn->brn", coordinates, basis)[..., : probe.shape[-1]]
     # Vectors of close eigenvalues lean on each other; one Newton-Schulz step parts them.
-    vectors = einsum("kbr,bkn->brn", coordinates[..., :rank], krylov.basis)
     overlap = einsum("brn,bsn->brs", vectors, vectors) - jnp.eye(rank, dtype="f4")
     vectors -= einsum("brs,bsn->brn", overlap / 2, vectors)
-    leaning = jnp.sum(overlap**2, -1)
-    return vectors, jnp.sqrt(jnp.sum(values[:, :rank] * (angles**2 + leaning**2), -1))
+    leaning = jnp.sum(ritz.values[:, :rank] * jnp.sum(overlap**2, -1) ** 2, -1)
+    return vectors, (ritz.error < _TOLERANCE) & (leaning < _TOLERANCE**2)
 
 
-def _pivot(previous: Array, diagonal: Array, coupling: Array, shift: Array) -> Array:
-    """The next pivot in the LDLᵀ factorisation of T - shift, kept away from zero."""
-    pivot = diagonal - shift - coupling**2 / previous
-    return jnp.where(pivot == 0, 1e-8 * shift, pivot)
+def _converge(operator: Operator, probe: Array, rank: int) -> tuple[Array, Ritz]:
+    """Grows the basis until each operator passes its checks, or there is no more room.
 
+    Real spectra have no gap at the cut, so no fixed number of steps is right for all of them.
+    """
+    batch, size = probe.shape
+    spare = max(rank, 40)
+    stretch = krylov.BLOCK * math.ceil(spare / 40)  # steps from one check to the next
+    fewest, most = min(rank + spare, size), min(rank + round(3.4 * spare), size)
+    capacity = stretch * math.ceil(most / stretch)
 
-def _eigenvalues(diagonal: Array, coupling: Array, count: int) -> Array:
-    """The `count` largest eigenvalues (batch, count): each positive pivot is one above a shift."""
-    rows = diagonal, jnp.roll(coupling, 1, 0)
+    def unfinished(space: Krylov, ritz: Ritz) -> Array:
+        return (space.filled < most) & jnp.any(ritz.error >= _TOLERANCE)
 
-    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, high = bounds
-        middle = jnp.sqrt(low * high)
+    def check(space: Krylov, ritz: Ritz) -> Ritz:
+        # What has converged is kept, so that it does not depend on the rest of the batch.
+        keep = partial(jax.vmap(jnp.where), ritz.error < _TOLERANCE)
+        ritz = jax.tree.map(keep, ritz, _approximate(space, rank))
+        due = ~unfinished(space, ritz) & (ritz.error < _TOLERANCE) & (ritz.steps < size)
+        missed = _may_have_missed(operator, space.basis, ritz, probe, due)
+        return ritz._replace(error=jnp.where(missed, 1, ritz.error))
 
-        def tally(state: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple, None]:
-            pivot = _pivot(state[0], *row, middle)
-            return (pivot, state[1] + (pivot > 0)), None
+    def go_on(state: tuple[Krylov, Ritz]) -> tuple[Krylov, Ritz]:
+        space, ritz = krylov.extend(operator, state[0], stretch), state[1]
+        return space, lax.cond(space.filled < fewest, lambda: ritz, lambda: check(space, ritz))
 
-        first = jnp.full_like(middle, jnp.inf), jnp.zeros_like(middle)
-        higher = lax.scan(tally, first, rows)[0][1] > jnp.arange(count)
-        return jnp.where(higher, middle, low), jnp.where(higher, high, middle)
-
-    high = jnp.full((diagonal.shape[1], count), 1.001, "f4")
-    low, high = lax.fori_loop(0, _BISECTIONS, halve, (high * _RANGE, high))
-    return (low + high) / 2
-
-
-def _eigenvectors(diagonal: Array, coupling: Array, values: Array) -> Array:
-    """Unit eigenvectors (steps, batch, count), grown both ways from their largest entry."""
-
-    def both_ways(down: Array, up: Array) -> Array:
-        return jnp.stack([down, up[::-1]], 1)
-
-    def factor(previous: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        pivot = _pivot(previous, *row, values)
-        return pivot, pivot
-
-    def grow(entry: Array, ratio: Array) -> tuple[Array, Array]:
-        return entry * ratio, entry * ratio
-
-    ones = jnp.ones((2, *values.shape), "f4")
-    before = jnp.roll(coupling, 1, 0)
-    rows = both_ways(diagonal, diagonal), both_ways(before, coupling)
-    pivots = lax.scan(factor, ones * jnp.inf, rows)[1]
-    down, up = pivots[:, 0], pivots[::-1, 1]
-    twist = jnp.argmin(jnp.abs(down + up - (diagonal - values)), 0)
-    row = jnp.arange(len(diagonal))[:, None, None]
-    ratios = both_ways(
-        jnp.where(row > twist, -before / up, 1), jnp.where(row < twist, -coupling / down, 1)
+    ones = partial(jnp.ones, dtype="f4")
+    nothing = Ritz(
+        values=ones((batch, rank + 1)),
+        coordinates=ones((batch, capacity, rank)),
+        trace=ones(batch),
+        steps=jnp.zeros(batch, "i4"),
+        error=ones(batch),
     )
-    halves = lax.scan(grow, ones, ratios)[1]
-    vectors = halves[:, 0] * halves[::-1, 1]
-    return vectors / jnp.linalg.norm(vectors, axis=0)
+    first = krylov.start(batch, size, capacity), nothing
+    space, ritz = lax.while_loop(lambda state: unfinished(*state), go_on, first)
+    return space.basis, ritz
+
+
+def _approximate(space: Krylov, rank: int) -> Ritz:
+    """The Ritz pairs, and their error as far as residuals show it."""
+    diagonal, coupling = space.entries[..., None]
+    row = jnp.arange(len(diagonal))[:, None, None]
+    trace = jnp.sum(diagonal, 0, where=row < space.filled)
+    last = space.filled - 1
+    leak = coupling[last] / trace
+    # Empty rows stand apart, below every eigenvalue.
+    diagonal = jnp.where(row <= last, diagonal / trace, -1)
+    coupling = jnp.where(row < last, coupling / trace, 0)
+    values = tridiagonal.eigenvalues(diagonal, coupling, rank + 1)
+    coordinates = tridiagonal.eigenvectors(diagonal, coupling, values)
+    residuals = jnp.abs(leak * coordinates[last]) + 2e-7 * values
+    gaps = values[:, :rank] - (values + residuals)[:, rank:]
+    angles = residuals[:, :rank] / jnp.maximum(gaps, residuals[:, :rank])
+    error = jnp.sqrt(jnp.sum(values[:, :rank] * angles**2, -1))
+    steps = jnp.full(len(values), space.filled)
+    return Ritz(values, coordinates[..., :rank].swapaxes(0, 1), trace[:, 0], steps, error)
+
+
+def _may_have_missed(
+    operator: Operator, basis: Array, ritz: Ritz, probe: Array, due: Array
+) -> Array:
+    """Of the operators that are `due` (batch,), those that may have a wanted eigenvector unfound.
+
+    Residuals say nothing of an eigenvector that the start vector lacks, so a second iteration runs
+    from the probe, outside the basis. Its latest unit vector is a polynomial of the operator times
+    the probe. While all roots are below the cut, that magnifies any eigenvector above the cut by at
+    least `gain`. The probe then held at most 1 / gain of it, which is too little for random noise.
+    """
+    batch, size = probe.shape
+    rank = ritz.coordinates.shape[-1]
+    # Eigenvalues below the floor could all be missed within the tolerance.
+    cut = ritz.trace * jnp.maximum(ritz.values[:, -2:].mean(-1), _TOLERANCE**2 / rank)
+    enough = math.sqrt(size) / _OVERSIGHT
+    reach = jnp.where(due, ritz.steps, 0)
+
+    def undecided(gain: Array) -> Array:
+        return due & (gain > 0) & (gain < enough)
+
+    def unfinished(state: tuple) -> Array:
+        count, *_, gain = state
+        return (count < _PROBE_STEPS) & undecided(gain).any()
+
+    def go_on(state: tuple) -> tuple:
+        count, tip, coupling, pivot, gain = state
+        diagonal, next_coupling, tip = krylov.step(operator, tip, basis, reach)
+        pivot = tridiagonal.next_pivot(pivot, diagonal, coupling, cut)
+        # A root above the cut makes the pivot positive, and so the gain negative.
+        gain = jnp.where(undecided(gain), gain * -pivot / next_coupling, gain)
+        return count + 1, tip, next_coupling, pivot, gain
+
+    vector = krylov.outside(basis, reach, probe)
+    tip = Tip(vector / jnp.linalg.norm(vector, axis=-1, keepdims=True), jnp.zeros_like(vector))
+    ones = jnp.ones(batch, "f4")
+    gain = lax.while_loop(unfinished, go_on, (0, tip, 0 * ones, ones, ones))[-1]
+    return due & ~(gain >= enough)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from gearjax import devices
 from gearjax.errors import InputError
 from gearjax.signal.chunks import in_chunks
 
@@ -35,7 +36,7 @@ def stft(x: ArrayLike, *, segment: int = 128, hop: int | None = None) -> Array:
         padded = jnp.pad(chunk, [(0, 0), (segment // 2, segment - segment // 2)])
         return _tapered_transform(_frames(padded, segment, hop)).mT
 
-    return in_chunks(transform, x)
+    return in_chunks(transform, x, _chunk_size(x.shape[-1]))
 
 
 @jax.jit
@@ -64,7 +65,7 @@ def stft_image(x: ArrayLike) -> Array:
         logs = jnp.log(jnp.sqrt(cosines**2 + sines**2) + 1e-3)
         return logs.reshape(size, len(chunk), size).swapaxes(0, 1)
 
-    return in_chunks(image, x, growth=4)
+    return in_chunks(image, x, _chunk_size(4 * x.shape[-1]))
 
 
 @jax.jit
@@ -99,6 +100,11 @@ def _frames(x: Array, segment: int, hop: int) -> Array:
     starts = jnp.arange(0, x.shape[-1] - segment + 1, hop)
     cut = partial(lax.dynamic_slice_in_dim, x, slice_size=segment, axis=-1)
     return jax.vmap(cut, out_axes=-2)(starts)
+
+
+def _chunk_size(length: int) -> int:
+    # A CPU wants a chunk's temporaries in cache; an accelerator wants a wide batch.
+    return max(1, (2**14 if devices.on_cpu() else 2**19) // length)
 
 
 def _default_hop(x: Array) -> int:

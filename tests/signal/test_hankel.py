@@ -1,11 +1,13 @@
 import jax
 import numpy as np
 import pytest
+import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gearjax import InputError, signal
+from gearjax import InputError, devices, signal
 from gearjax.io.readers import read
+from gearjax.signal.krylov import start_vector
 
 TIME = np.arange(1024)
 
@@ -55,6 +57,36 @@ def test_matches_a_float64_svd_on_real_windows(real):
             assert_near(denoised, literal(x, 80), x)
 
 
+def hiding(triplet, random, length=301):
+    """A window with a left singular vector at right angles to the one that Lanczos starts from."""
+
+    def overlap(mix):
+        vector = decompose(one + mix * other)[0][:, triplet]
+        return vector @ start_vector(length // 2) * np.sign(vector @ first)
+
+    while True:
+        one, other = random.normal(size=(2, length))
+        first = decompose(one)[0][:, triplet]
+        if overlap(0) * overlap(0.1) < 0:
+            mix = scipy.optimize.brentq(overlap, 0, 0.1)
+            if abs(overlap(mix)) < 1e-9:
+                return one + mix * other
+
+
+def test_finds_a_triplet_that_the_start_vector_lacks(random):
+    windows = np.array([hiding(triplet, random) for triplet in (7, 8, 9, 9)])
+    for denoised, x in zip(signal.hankel_denoise(windows, rank=10), windows, strict=True):
+        assert_near(denoised, literal(x, 10), x)
+
+
+def test_an_accelerators_sizes_give_the_same_answers(random, monkeypatch):
+    windows = np.array([hiding(8, random), hiding(9, random), np.sin(TIME[:301]), np.zeros(301)])
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    results = jax.jit(lambda x: signal.hankel_denoise(x, rank=10))(windows)
+    for denoised, x in zip(results, windows, strict=True):
+        assert_near(denoised, literal(x, 10), x)
+
+
 @pytest.mark.parametrize(("length", "rank"), [(7, 2), (301, 10), (100, 50), (100, 500)])
 def test_any_length_and_leading_axes(random, length, rank):
     x = random.normal(size=(2, 31, length))  # at length 301, more than one chunk
@@ -83,6 +115,12 @@ def test_composes_with_jit_and_vmap_and_keeps_windows_apart(random):
     assert np.isnan(mapped[1]).all()
     for row in (0, 2):
         assert_near(mapped[row], literal(x[row], 12), x[row])
+
+
+def test_takes_known_windows_under_jit(random):
+    x = random.normal(size=200)
+    doubled = jax.jit(lambda gain: gain * signal.hankel_denoise(x, rank=12))(2)
+    assert_near(doubled / 2, literal(x, 12), x)
 
 
 def test_auto_rank_is_the_last_significant_peak_not_the_largest(random):

@@ -40,6 +40,22 @@ def test_envelope_matches_scipy(random, length):
     np.testing.assert_allclose(signal.envelope(x), np.abs(scipy.signal.hilbert(x)), atol=1e-5)
 
 
+def test_inverse_transforms_get_real_edge_bins_as_cufft_demands(random, monkeypatch):
+    irfft, edges = jax.numpy.fft.irfft, []
+
+    def watched(bins, *length):
+        jax.debug.callback(edges.append, abs(bins[..., [0, -1]].imag).max())
+        return irfft(bins, *length)
+
+    monkeypatch.setattr(jax.numpy.fft, "irfft", watched)
+    x = 1 + random.normal(size=(1, 22))  # a shape that no other test compiles
+    for function in (signal.envelope, lambda x: signal.hankel_denoise(x, rank="auto")):
+        edges.clear()
+        jax.jit(function)(x)
+        jax.effects_barrier()
+        assert max(edges) == 0
+
+
 @pytest.mark.parametrize(
     ("wavelet", "level", "length"), [("db4", 3, 2048), ("db4", 3, 1001), ("haar", 2, 64)]
 )

@@ -1,0 +1,79 @@
+"""The largest eigenpairs of a batch of symmetric tridiagonal matrices with unit trace.
+
+Bisection and twisted factorisation keep small eigenvalues accurate in float32, which `eigh` does
+not, and are plain array code on every backend. `diagonal` and `coupling`, from each row to the
+next, are (rows, batch, 1); the last coupling is zero.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from gearjax import devices
+
+# Eigenvalues are sought within this factor of the trace, to float32 precision.
+_RANGE = 1e-14
+_BITS = 28
+
+
+def next_pivot(previous: Array, diagonal: Array, coupling: Array, shift: Array) -> Array:
+    """The next pivot in the LDLᵀ factorisation of T - shift, kept away from zero.
+
+    Each positive pivot stands for one eigenvalue above the shift.
+    """
+    pivot = diagonal - shift - coupling**2 / previous
+    return jnp.where(pivot == 0, 1e-8 * shift, pivot)
+
+
+def eigenvalues(diagonal: Array, coupling: Array, count: int) -> Array:
+    """The `count` largest eigenvalues (batch, count), largest first."""
+    rows = diagonal, jnp.roll(coupling, 1, 0)
+    # An accelerator pays for each launch, so it tries many shifts at once, and many rows.
+    bits, unroll = (1, 1) if devices.on_cpu() else (4, 32)
+    fractions = jnp.arange(1, 2**bits, dtype="f4")[:, None, None] / 2**bits
+
+    def narrow(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bounds
+        shifts = low * (high / low) ** fractions
+
+        def tally(state: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple, None]:
+            pivot = next_pivot(state[0], *row, shifts)
+            return (pivot, state[1] + (pivot > 0)), None
+
+        first = jnp.full_like(shifts, jnp.inf), jnp.zeros_like(shifts)
+        higher = lax.scan(tally, first, rows, unroll=unroll)[0][1] > jnp.arange(count)
+        return jnp.where(higher, shifts, low).max(0), jnp.where(higher, high, shifts).min(0)
+
+    high = jnp.full((diagonal.shape[1], count), 1.001, "f4")
+    low, high = lax.fori_loop(0, math.ceil(_BITS / bits), narrow, (high * _RANGE, high))
+    return (low + high) / 2
+
+
+def eigenvectors(diagonal: Array, coupling: Array, values: Array) -> Array:
+    """Unit eigenvectors (rows, batch, count), grown both ways from their largest entry."""
+
+    def both_ways(down: Array, up: Array) -> Array:
+        return jnp.stack([down, up[::-1]], 1)
+
+    def factor(previous: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        pivot = next_pivot(previous, *row, values)
+        return pivot, pivot
+
+    def grow(entry: Array, ratio: Array) -> tuple[Array, Array]:
+        return entry * ratio, entry * ratio
+
+    unroll = 1 if devices.on_cpu() else 16
+    ones = jnp.ones((2, *values.shape), "f4")
+    before = jnp.roll(coupling, 1, 0)
+    rows = both_ways(diagonal, diagonal), both_ways(before, coupling)
+    pivots = lax.scan(factor, ones * jnp.inf, rows, unroll=unroll)[1]
+    down, up = pivots[:, 0], pivots[::-1, 1]
+    twist = jnp.argmin(jnp.abs(down + up - (diagonal - values)), 0)
+    row = jnp.arange(len(diagonal))[:, None, None]
+    ratios = both_ways(
+        jnp.where(row > twist, -before / up, 1), jnp.where(row < twist, -coupling / down, 1)
+    )
+    halves = lax.scan(grow, ones, ratios, unroll=unroll)[1]
+    vectors = halves[:, 0] * halves[::-1, 1]
+    return vectors / jnp.linalg.norm(vectors, axis=0)
