@@ -28,7 +28,7 @@ def numbers(cells: pd.Series, comma: bool) -> pd.Series:
     """NaN for each cell that is no number. `comma` says that decimals follow a comma."""
     if cells.dtype.kind in "iuf":
         return cells
-    written = cells.astype(str).str.strip().where(cells.notna(), "")
+    written = cells.astype(object).fillna("").astype(str).str.strip()
     for mark in ",.":
         if _groups_thousands(written[written != ""], mark):
             return pd.to_numeric(written.str.replace(mark, ""), errors="coerce")

@@ -7,12 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gearjax.io import names
+from gearjax.io import names, stamps
 from gearjax.io.column import Column, is_stepwise, is_whole
 
-STAMP = re.compile(r"\d+[-/.](\d+|[A-Za-z]{3})[-/.]\d|\d+:\d")
-_TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d)(?:[.,:](\d+))?"
-_HALF_DAY = 43200  # seconds; clocks wrap at midnight, and some at noon
 _HEAD = 20000  # rows that tell a clock from a sensor
 _FIX = "Cut the recording there or, if no sample was lost, remove that column."
 
@@ -170,7 +167,7 @@ def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
     times = fine * unit
     for weight, part in zip(weights, reversed(parts), strict=False):
         times = times + part.values * float(weight)
-    times = np.unwrap(times, period=_HALF_DAY)
+    times = np.unwrap(times, period=stamps.HALF_DAY)
     return Clock(range(first, last + 1), times, 1, True, "a part of the clock", finest.problem)
 
 
@@ -182,31 +179,13 @@ def _is_part(column: Column, length: int) -> bool:
 
 
 def _from_stamps(values: np.ndarray, place: range) -> Clock | None:
-    """Dates and times of day. The order of day and month is never needed, so never guessed."""
-    cells = pd.Series(values)
-    if values.dtype.kind not in "mM":
-        if not STAMP.match(str(values[len(values) // 2]).strip()):
+    if values.dtype.kind in "mM":
+        return Clock(place, (values - values[0]) / np.timedelta64(1, "s"), 1, True, "a clock")
+    if values.dtype.kind != "S":
+        if not stamps.STAMP.match(str(values[len(values) // 2]).strip()):
             return None
-        dates = pd.to_datetime(cells[:1], format="ISO8601", errors="coerce", utc=True)
-        if dates.notna().all():
-            dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-        if dates.isna().any():
-            return Clock(place, _times_of_day(cells), 1, True, "a clock")
-        cells = dates
-    return Clock(place, (cells - cells[0]).dt.total_seconds().to_numpy(), 1, True, "a clock")
-
-
-def _times_of_day(cells: pd.Series) -> np.ndarray:
-    """(time,) seconds; all zero for bare dates."""
-    parts = cells.astype(str).str.extract(_TIME_OF_DAY)
-    if parts[1].isna().all():
-        return np.zeros(len(cells))
-    hours, minutes, seconds = (parts[i].astype(float).to_numpy() for i in range(3))
-    times = 60 * minutes + seconds + ("0." + parts[3].fillna("0")).astype(float).to_numpy()
-    if not np.isnan(hours).all():
-        return np.unwrap(3600 * hours + times, period=_HALF_DAY)
-    # 12:34.5 has minutes and seconds, and 12:34 hours and minutes.
-    return np.unwrap(times, period=3600) if parts[3].notna().any() else np.zeros(len(cells))
+        values = np.char.encode(values.astype(str))
+    return Clock(place, stamps.seconds(values), 1, True, "a clock")
 
 
 def _is_irregular(steps: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ class Column:
     """What every format's reader gives, before anything is called a sensor."""
 
     name: str  # may be empty
-    values: np.ndarray  # (time,) numbers, dates, or text as objects; NaN where one is missing
+    values: np.ndarray  # (time,) numbers, dates, stamps as bytes, or text as objects
     unit: str = ""
     rates: tuple[float, ...] = ()  # Hz: each that the file states for it
     problem: str = ""  # why its numbers cannot be used
@@ -56,5 +56,5 @@ def is_pulse_train(values: np.ndarray) -> bool:
     off_level = np.abs(x - np.where(above, high, low)) / (high - low)
     # A fast encoder spends many samples on its edges; unlike a clipped tone, it rests near zero.
     on_edges = 0.25 if abs(low) < (high - low) / 4 else 0.05
-    flat = np.median(off_level[~above]) < 0.05 and np.median(off_level[above]) < 0.1
+    flat = max(np.median(off_level[~above]), np.median(off_level[above])) < 0.1
     return bool(flat and np.mean(off_level > 0.2) < on_edges)

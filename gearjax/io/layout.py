@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gearjax.errors import InputError
 from gearjax.io import names
 from gearjax.io.cells import NUMBER, is_sample
-from gearjax.io.clock import STAMP
+from gearjax.io.stamps import STAMP
 
 HEAD_LINES = 400  # the samples must begin within these
 _MOST_COLUMNS = 128
@@ -44,6 +44,8 @@ class Layout:
 def find(source: str, head: list[str]) -> Layout:
     """By the first separator that cuts most rows into cells, some of them numbers."""
     for separator in "\t;|, ":
+        if separator != " " and not any(separator in line for line in head):
+            continue
         rows = [_cells(line, separator) for line in head]
         filled = [row for row in rows if any(row)]
         tail = filled[-max(2, len(filled) // 5) :]

@@ -23,8 +23,8 @@ _PATTERNS = {
     "frequency": r"^(f|freq|frequency|frequenz)( k?hz)?$",
     "label": r"labels?|class(es)?|faults?|failure|defect|targets?|category|condition|state|health"
     r"|标签",
-    "run": r"^(run|trial|recording|record|segment|experiment|measurement|file|filename)"
-    r"( id| no| number| name)?$",
+    "run": r"^(run|trial|recording|record|segment|experiment|measurement|file|filename"
+    r"|split|set|subset)( id| no| number| name)?$",
     "speed": r"tach\w*|(?<!\d )rpm|r min|rev min|(?<!high )(?<!low )speed|drehzahl|转速"
     r"|key ?phas\w+|encoder|trigger",
     "temperature": r"temp|temperature?|温度",

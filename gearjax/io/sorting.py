@@ -1,20 +1,30 @@
 """The one rule for every format: each column is a sensor, a clock, a label, or left out."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gearjax.data.recording import Channels, unnamed
 from gearjax.errors import InputError
-from gearjax.io import clock, names
+from gearjax.io import clock, names, stamps
 from gearjax.io.clock import Clock
 from gearjax.io.column import SHORTEST, Column, is_pulse_train, is_stepwise, is_whole, run_lengths
 
 _SPEED = "a tachometer or a speed, by its name"
+
+
+class _Stretch(NamedTuple):
+    """Rows over which no label, run or other mark changes."""
+
+    columns: Sequence[Column]
+    label: str
+    marks: str  # the label with the others
+    roles: dict[int, str]  # of the columns that hold them, by position
 
 
 def recordings(
@@ -25,16 +35,16 @@ def recordings(
     `left_out` says what else the file holds, and why that is no column.
     """
     found = []
-    for piece, label, roles in _by_label(source, columns):
+    for piece, label, marks, roles in _by_label(source, columns):
         clocks = clock.find(piece)
         timer = next((x for x in clocks if len(x.restarts())), None)
         for stretch in _cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]:
             channels = _channels(source, stretch, clock.find(stretch) if timer else clocks, roles)
             others = {**channels.left_out, **(left_out or {})}
-            found.append(replace(channels, label=label, left_out=others))
+            found.append(replace(channels, label=label, part=marks, left_out=others))
     if len(found) == 1:
-        return found
-    return [replace(x, part=f"{i + 1} {x.label}".strip()) for i, x in enumerate(found)]
+        return [replace(found[0], part="")]
+    return [replace(x, part=f"{i + 1} {x.part}".strip()) for i, x in enumerate(found)]
 
 
 def as_parts(parts: Mapping[str, list[Channels]]) -> list[Channels]:
@@ -52,10 +62,7 @@ def _cut(columns: Sequence[Column], rows: np.ndarray, length: int) -> list[list[
     ]
 
 
-def _by_label(
-    source: str, columns: Sequence[Column]
-) -> list[tuple[Sequence[Column], str, dict[int, str]]]:
-    """Each stretch with one label: its columns, the label, and the roles of those that cut it."""
+def _by_label(source: str, columns: Sequence[Column]) -> list[_Stretch]:
     marks = {
         at: x for at, column in enumerate(columns) if (x := _marks(source, column)) is not None
     }
@@ -64,7 +71,7 @@ def _by_label(
     roles = dict.fromkeys(marks, "a mark of which recording a row belongs to")
     marks = {at: x for at, x in marks.items() if len(x) == length}
     if not marks:
-        return [(columns, "", roles)]
+        return [_Stretch(columns, "", "", roles)]
     labels = [at for at in marks if names.says(columns[at].name, "label")]
     labels = labels or [at for at in marks if not names.says(columns[at].name, "run")]
     plain = [at for at in labels if columns[at].name.strip().lower() in ("label", "class")]
@@ -72,22 +79,28 @@ def _by_label(
     roles |= dict.fromkeys(labels, "the label")
     changes = np.any([x.codes[1:] != x.codes[:-1] for x in marks.values()], axis=0)
     rows = np.flatnonzero(changes) + 1
+
+    def written(row: int, positions: Iterable[int]) -> str:
+        return " ".join(marks[at][row] for at in positions).strip()
+
     return [
-        (piece, " ".join(marks[at][row] for at in labels).strip(), roles)
+        _Stretch(piece, written(row, labels), written(row, marks), roles)
         for piece, row in zip(_cut(columns, rows, length), [0, *rows], strict=True)
     ]
 
 
 def _marks(source: str, column: Column) -> pd.Categorical | None:
     """Each row's label or run, if that is what the column holds."""
-    named, cells = names.says(column.name, "label", "run"), pd.Series(column.values, copy=False)
-    if column.values.dtype.kind in "mM" or (column.numeric and not named):
+    named, cells = names.says(column.name, "label", "run"), column.values
+    if column.values.dtype.kind in "mMS" or (column.numeric and not named):
         return None
-    if not named and (cells.isna().any() or clock.STAMP.match(str(cells[0]))):
+    if not named and stamps.STAMP.match(str(cells[0])):
         return None
-    codes, values = pd.factorize(cells.ffill())  # a merged cell fills only its first row
-    if not len(values) or len(values) > max(1, len(cells) / 16):
+    codes, values = pd.factorize(cells)
+    if not 0 < len(values) <= max(1, len(cells) / 16) or (not named and codes.min() < 0):
         return None
+    # A merged cell fills only its first row.
+    codes = codes[np.maximum.accumulate(np.where(codes < 0, 0, np.arange(len(codes))))]
     spellings: dict[str, str] = {}
     texts = [f"{x:.15g}" if column.numeric else str(x).strip() for x in values]
     texts = [spellings.setdefault(x.casefold(), x) for x in texts]

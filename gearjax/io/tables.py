@@ -18,6 +18,7 @@ from gearjax.io.column import SHORTEST, Column
 from gearjax.io.layout import HEAD_LINES, Layout, NoTable, cell
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x09\x08")
+_STAMP_BYTES = "S48"  # as strings, stamps take twice as long to read
 _SEGMENT_HEADER = re.compile(r"^Channels[\t,](?:.*\n){1,40}?X_Value.*\n", re.MULTILINE)
 
 
@@ -118,12 +119,13 @@ def _table(source: str, content: str) -> list[Channels]:
     body = [row for row in shape.rows[first:] if any(row)]
     comma = cells.prove_decimal((x for row in body for x in row), ",")
     frame = _frame(source, content.split("\n", first)[-1], first, shape, comma)
-    blank = frame.isna().all(axis=1).to_numpy()
+    blank = frame.drop(columns=shape.stamps).isna().all(axis=1).to_numpy()
     if blank.any():
         frame = frame[~blank]
 
     # A sensor that was silent where the layout was read still counts: its gaps are then refused.
-    late = [x for x in frame if x not in shape.numeric and _ends_in_numbers(frame[x], comma)]
+    known = {*shape.numeric, *shape.stamps}
+    late = [x for x in frame if x not in known and _ends_in_numbers(frame[x], comma)]
     notes = [x for x in late if frame[x].count() < min(SHORTEST, len(frame) / 16)]
     shape = replace(shape, numeric=sorted({*shape.numeric, *late} - {*notes}))
     titles, units = layout.header(shape, first)
@@ -132,7 +134,9 @@ def _table(source: str, content: str) -> list[Channels]:
     columns, left_out, preamble = [], {}, head[:first]
     for at, written in frame.items():
         name, unit = cell(titles, at), cell(units, at).strip("[]()")
-        if at in shape.numeric and not names.says(name, "label", "run"):
+        if at in shape.stamps:
+            columns.append(Column(name, np.asarray(written, _STAMP_BYTES)))
+        elif at in shape.numeric and not names.says(name, "label", "run"):
             columns.append(_numeric(Column(name, np.empty(0), unit), written, first, comma))
         elif at in notes and not names.says(name, "label"):
             left_out[name or f"column {at + 1}"] = "holds only a few values"
@@ -151,7 +155,8 @@ def _table(source: str, content: str) -> list[Channels]:
 
 
 def _ends_in_numbers(written: pd.Series, comma: bool) -> bool:
-    return bool(cells.numbers(written.dropna()[-50:], comma).notna().any())
+    last = written.iloc[np.flatnonzero(written.notna())[-50:]]
+    return bool(len(last) and cells.numbers(last, comma).notna().any())
 
 
 def _numeric(column: Column, written: pd.Series, first: int, comma: bool) -> Column:
@@ -207,22 +212,26 @@ def _frame(source: str, body: str, first: int, shape: Layout, comma: bool) -> pd
     width = max(map(len, rows))
     decimal = "," if comma and shape.separator != "," else "."
 
-    def read(as_text: list[int]) -> pd.DataFrame:
+    def read(types: dict[int, str]) -> pd.DataFrame:
         return pd.read_csv(
             io.BytesIO(encoded),
             sep=r"\s+" if shape.separator == " " else shape.separator,
             decimal=decimal,
             names=range(width + 1),
-            dtype=dict.fromkeys(as_text, str),
+            dtype=types | dict.fromkeys(shape.stamps, _STAMP_BYTES),
             skip_blank_lines=False,
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            low_memory=False,
+            low_memory=len(types) > width,  # which guesses types chunk by chunk
         )
 
+    types = dict.fromkeys(range(width + 1), "category")
     try:
-        frame = read([])
+        try:  # twice as fast, if every cell that should be a number is one
+            frame = read(types | dict.fromkeys([*shape.numeric, width], "float64"))
+        except ValueError:
+            frame = read({})
     except pd.errors.ParserError as error:
         raise InputError(
             f"{source} has rows of different lengths ({str(error).strip()}; counting from line "
@@ -238,6 +247,7 @@ def _frame(source: str, body: str, first: int, shape: Layout, comma: bool) -> pd
     for at in shape.numeric:
         seen = [cell(row, at) for row in rows]
         whole = any(map(cells.SMALL_WHOLE.fullmatch, seen))
-        if whole and frame[at].dtype.kind == "f" and not cells.prove_decimal(seen, decimal):
+        doubtful = whole and frame[at].dtype.kind == "f" and not cells.prove_decimal(seen, decimal)
+        if doubtful and (frame[at] % 1 > 0).any():
             mixed.append(at)
-    return read(mixed) if mixed else frame
+    return read(dict.fromkeys(mixed, "object")) if mixed else frame

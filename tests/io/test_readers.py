@@ -45,6 +45,14 @@ WRITERS = {
     "x.TSV": lambda path: TABLE.to_csv(path, sep="\t", index=False),
     "x.zip": lambda path: TABLE.to_csv(path, index=False),
     "x.xlsx": workbook,
+    "text.xls": lambda path: TABLE.to_csv(path, sep="\t", index=False),
+    "2003.10.22.12.06.24": lambda path: TABLE.to_csv(path, sep="\t", index=False, header=False),
+    "x.parquet": lambda path: TABLE.set_index("Time [s]").to_parquet(path),
+    "dates.parquet": lambda path: (
+        TABLE[["a", "b"]]
+        .set_index(pd.date_range("2020", periods=500, freq="250us", tz="UTC"))
+        .to_parquet(path)
+    ),
     "struct.mat": lambda path: scipy.io.savemat(
         path, dict(rig=dict(a=X[0], b=X[1], sr=4000, note="hi"))
     ),
@@ -70,6 +78,23 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
     (path := tmp_path / f"x{suffix}").write_bytes(b"not a recording")
     with pytest.raises(InputError, match=path.name):
         readers.read(path)
+
+
+def test_each_sheet_is_a_recording(tmp_path):
+    with pd.ExcelWriter(tmp_path / "x.xlsx") as writer:
+        for name in "ab":
+            TABLE[[name]].to_excel(writer, sheet_name=name)
+    found = readers.read_all(tmp_path / "x.xlsx")
+    assert [(x.part, x.sensors) for x in found] == [("a", ["a"]), ("b", ["b"])]
+    with pytest.raises(InputError, match="holds 2 recordings"):
+        readers.read(tmp_path / "x.xlsx")
+
+
+def test_a_file_with_no_extension_is_a_recording_if_it_is_a_table(tmp_path):
+    TABLE.to_csv(tmp_path / "2003.10.22")
+    TABLE.to_csv(tmp_path / "table.bak")
+    (tmp_path / "NOTES").write_text("The rig ran for 3 hours.\nThen it stopped.\n" * 20)
+    assert [x.name for x in tmp_path.iterdir() if readers.is_recording(x)] == ["2003.10.22"]
 
 
 def test_nothing_is_unpickled(tmp_path):

@@ -99,3 +99,93 @@ def test_the_header_that_pandas_invents_is_not_a_sample():
 def test_refusals_name_the_cause(lines, message):
     with pytest.raises(InputError, match=f"file.csv.*{message}"):
         parse(lines)
+
+
+def test_no_row_is_lost_to_a_number_that_looks_like_a_date():
+    lines = [f"{a:.7e} {b:.7e}" for a, b in np.abs(VALUES) / 100]
+    np.testing.assert_allclose(parse(lines).signal.T, np.abs(VALUES) / 100, atol=1e-6)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [("\t", ","), (";", "."), (";", ",")])
+@pytest.mark.parametrize("quiet", [0, 500])
+def test_thousands_are_not_decimals(separator, mark, quiet):
+    counts = np.r_[np.arange(quiet) % 7 * 100, np.round(VALUES[:, 0] * 1500)].astype(int)
+    lines = [f"{x:,}{separator}{i % 9 - 4}".replace(",", mark) for i, x in enumerate(counts)]
+    np.testing.assert_array_equal(parse([f"a{separator}b", *lines]).signal[0], counts)
+
+
+def test_a_comma_that_may_be_either_is_refused_unless_another_cell_tells():
+    gravity = [f"{9.5 + a / 10:.3f}".replace(".", ",") for a in VALUES[:, 0]]
+    with pytest.raises(InputError, match="decimals or thousands"):
+        parse(["z;n", *[f"{z};{i % 9 - 4}" for i, z in enumerate(gravity)]])
+    told = parse(["z;x", *[f"{z};0,{i % 9}" for i, z in enumerate(gravity)]])
+    np.testing.assert_allclose(told.signal[0], 9.5 + VALUES[:, 0] / 10, atol=1e-3)
+
+
+def test_a_typeset_minus_is_a_minus():
+    lines = [line.replace("-", "\u2212") for line in LINES]
+    np.testing.assert_allclose(parse(lines).signal.T, VALUES, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["x", *map(str, VALUES[:300, 0]), '""', *map(str, VALUES[300:, 0])],
+        ["x", *map(str, VALUES[:300, 0]), *[""] * 50, *map(str, VALUES[300:, 0])],
+        ["x,y", *LINES[:300], *[","] * 50, *LINES[300:]],
+        ["x,y", *["," if a > 1.5 else line for a, line in zip(VALUES[:, 0], LINES, strict=True)]],
+    ],
+)
+def test_rows_of_missing_values_are_not_spliced_out(lines):
+    with pytest.raises(InputError, match="rows of missing values"):
+        parse(lines)
+
+
+@pytest.mark.parametrize(
+    ("title", "rate"),
+    [
+        (["Sample rate: 25600", "Speed: 1800"], 25600),
+        (["Sampling Frequency (Hz),12800"], 12800),
+        (["Sampling Frequency (Hz),12800,"], 12800),
+        (["# rig 3, fs = 25.6 kHz"], 25600),
+        (["Sampling interval,0.05,ms"], 20000),
+        (["Sample rate: 12,000"], None),
+        (["Frequency Limit,2000", "Shaft rate,25"], None),
+    ],
+)
+def test_a_rate_above_the_table(title, rate):
+    recording = parse([*title, "x,y", *LINES])
+    assert (recording.sensors, recording.sample_rate) == (("x", "y"), rate)
+
+
+def test_a_legend_names_the_sensors_and_blocks_are_one_recording():
+    head = ["Legend\tX\tY", "On/Off\tON\tON", "Volts/Unit\t0.1\t0.1", "Time (seconds) and Data"]
+    lines = [f"{i % 200 / 1000}\t{a}\t{b}" for i, (a, b) in enumerate(VALUES)]
+    recording = parse(head + lines)
+    assert (recording.sensors, recording.sample_rate) == (("X", "Y"), 1000)
+    np.testing.assert_allclose(recording.signal.T, VALUES, atol=1e-6)
+
+
+def labview(x_columns, segments):
+    lines = ["LabVIEW Measurement\t", f"X_Columns\t{x_columns}", "***End_of_Header***\t"]
+    gap = "\t\t" if x_columns == "Multi" else "\t"
+    for rows in np.array_split(np.arange(600), segments):
+        lines += ["\t", "Channels\t2\t\t", f"Samples\t{len(rows)}{gap}{len(rows)}\t"]
+        lines += [f"Date\t2020/01/02{gap}2020/01/02\t", f"Y_Unit_Label\tg{gap}g\t"]
+        lines += [f"Delta_X\t0.000250{gap}0.000250\t", "***End_of_Header***\t\t\t"]
+        between = "\tX_Value\t" if x_columns == "Multi" else "\t"
+        lines.append(f"X_Value\tleft{between}right\tComment")
+        for i in rows:
+            time = "" if x_columns == "No" else f"{i / 4000:.6f}"
+            a, b = VALUES[i]
+            lines.append(f"{time}\t{a}{between.replace('X_Value', time)}{b}")
+    return tables.parse("x.lvm", "\n".join(lines) + "\n")
+
+
+@pytest.mark.parametrize("x_columns", ["No", "One", "Multi"])
+@pytest.mark.parametrize("segments", [1, 3])
+def test_labview(x_columns, segments):
+    found = [x.choose((), "") for x in labview(x_columns, segments)]
+    assert len(found) == (segments if x_columns == "No" else 1)
+    assert {(x.sensors, x.sample_rate) for x in found} == {(("left", "right"), 4000)}
+    np.testing.assert_allclose(np.hstack([x.signal for x in found]).T, VALUES, atol=1e-6)
