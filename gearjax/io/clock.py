@@ -158,7 +158,9 @@ def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
     parts, fine = columns[first:last], finest.values.astype(np.float64)
     unit = names.seconds_in(finest.title)
     if not finest.name:
-        unit = 1 if not is_whole(fine) else 1e-3 if fine.max() < 1000 else 1e-6
+        unit = 1e-3 if fine.max() < 1000 else 1e-6
+        if fine.max() <= 60 and not is_whole(fine):
+            unit = 1
     weights = (60, 3600) if unit == 1 else (1, 60, 3600)
     if not unit or unit > 1 or fine.max() * unit > weights[0]:
         return None

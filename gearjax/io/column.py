@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 SHORTEST = 32  # fewer values are a setting, not a signal
-_HEAD = 2**16  # samples that show what kind of signal a column is
+_HEAD = 2**18  # samples that show what kind of signal a column is
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +45,13 @@ def is_whole(values: np.ndarray) -> bool:
 
 def is_pulse_train(values: np.ndarray) -> bool:
     """Two flat levels, and edges at a steady pace. Clipped or coarse vibration lacks the pace."""
-    x = values[:_HEAD].astype(np.float64)
-    if not np.isfinite(x).all():
+    x = values[:_HEAD].astype(np.float32)
+    middle, span = (x.min() + x.max()) / 2, np.ptp(x)
+    if not 0 < span < np.inf:
         return False
-    above = x > (x.min() + x.max()) / 2
-    periods = np.diff(np.flatnonzero(above[1:] & ~above[:-1]))
+    above = x > middle
+    clear = np.flatnonzero(np.abs(x - middle) > span / 8)  # noise on a slow edge is no new edge
+    periods = np.diff(clear[1:][above[clear[1:]] & ~above[clear[:-1]]])
     if len(periods) < 3 or np.mean(np.abs(np.diff(periods)) <= 1 + periods[1:] / 10) < 0.9:
         return False
     low, high = np.median(x[~above]), np.median(x[above])

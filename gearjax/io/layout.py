@@ -12,7 +12,8 @@ from gearjax.io.stamps import STAMP
 
 HEAD_LINES = 400  # the samples must begin within these
 _MOST_COLUMNS = 128
-_DRESSED = re.compile(r"[-+(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?\)?( ?(g|m?V|%|m/s\S*))?")
+_DRESSED = re.compile(r"[-+(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?[-)]?( ?[^\s\d]{1,5}2?)?")
+_HEDGED = re.compile(r"[a-z.]+ [-+]?\d+([.,]\d+)?")
 _SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")  # meant as a sample, so refused as one
 _UNIT = re.compile(
     r"[\[(].*[\])]|[mµμun\ufffd]?(s|secs?|seconds?|g|v|volts?|m|m/s\S*)|hz|rpm|1/min|n\.?m|pa|-"
@@ -96,7 +97,7 @@ def _commas_are_decimal(rows: list[list[str]]) -> bool:
 
 def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
     dressed = [x for x in cells if _DRESSED.fullmatch(x)]
-    if 2 * len(dressed) > len(cells):
+    if 2 * len(dressed) > len(cells) and len(set(dressed)) > 2:  # else a label, such as 30Hz
         example = next(x for x in dressed if not NUMBER.fullmatch(x))
         raise InputError(
             f"{source} has numbers such as {example!r} in column {column + 1}. "
@@ -106,19 +107,29 @@ def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
 
 def first_sample(layout: Layout) -> int:
     """The line, from 0, on which the samples begin."""
-    margin = [i for i in range(layout.numeric[0]) if not any(cell(x, i) for x in layout.tail)]
+    margin = layout.numeric[0] - 1
+    has_margin = margin >= 0 and not any(cell(row, margin) for row in layout.tail)
     for line, row in enumerate(layout.rows):
         counting = [str(i) for i in range(len(row))]
         if len(row) > 1 and row in (counting, ["", *counting[:-1]]):
             continue  # the header that pandas gives an unnamed table
-        if any(cell(row, column) for column in margin):
+        if has_margin and cell(row, margin):
             continue  # a setting, whose name stands where samples leave the cell empty
         cells = [cell(row, column) for column in layout.numeric]
         dated = all(STAMP.match(cell(row, column)) for column in layout.stamps)
         meant = all(is_sample(x) or _SOILED.fullmatch(x) for x in cells)
         if any(x.strip("-") for x in cells) and meant and dated:
-            return line
+            return line - 1 if line > 1 and _is_hedged(layout.rows[line - 1], layout) else line
     return 0
+
+
+def _is_hedged(row: list[str], layout: Layout) -> bool:
+    """Whether it is a row of samples but for a word before a number, as in `about 0.5`."""
+    cells = [" ".join(row)] if layout.separator == " " else [cell(row, x) for x in layout.numeric]
+    odd = [x for x in cells if not NUMBER.fullmatch(x)]
+    if len(odd) != 1 or not (match := _HEDGED.fullmatch(odd[0])) or names.says(odd[0], "rate"):
+        return False
+    return len(cells) > 1 or bool(match[1])  # alone, `ch 1` is a name
 
 
 def header(layout: Layout, first: int) -> tuple[list[str], list[str]]:
@@ -184,6 +195,10 @@ def stated_rates(lines: list[str], kind: str) -> tuple[float, ...]:
         name, value = f"{match['name']} {match['unit'] or ''}", match["value"]
         # 12,000 and 12.000 are twelve thousand to some and twelve to others.
         doubtful = re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value) and "k" not in name.lower()
-        if names.says(name, kind) and not doubtful:
-            rates.append(names.stated_rate(name, float(value.replace(",", "."))))
-    return tuple(filter(None, rates))
+        if not names.says(name, kind) or doubtful:
+            continue
+        rate = names.stated_rate(name, float(value.replace(",", ".")))
+        # FS is also the full scale.
+        if rate and (rate >= names.SLOWEST or re.search("samp|hz|delta", name.lower())):
+            rates.append(rate)
+    return tuple(rates)

@@ -25,14 +25,14 @@ _PATTERNS = {
     r"|标签",
     "run": r"^(run|trial|recording|record|segment|experiment|measurement|file|filename"
     r"|split|set|subset)( id| no| number| name)?$",
-    "speed": r"tach\w*|(?<!\d )rpm|r min|rev min|(?<!high )(?<!low )speed|drehzahl|转速"
-    r"|key ?phas\w+|encoder|trigger",
+    "speed": r"tach\w*|r min|rev min|drehzahl|转速|key ?phas\w+|encoder|trigger|angle"
+    r"|(?<!\d\d )(?<!high )(?<!low )(rpm|speed)(?! \d\d)",  # not as in bearing_1500rpm
     "temperature": r"temp|temperature?|温度",
     "setting": r"load|torque|hp|size|severity|gear|id|status|flag|marker|event|battery",
     "vibration": r"vib\w*|acc|accel\w*|acc[xyz]|velocity|displacement|g|mm s|m s ?[2²]|振动|加速度",
-    "rate": r"fs|sr|srate|sfreq|fsamp\w*|f s|samp\w* ?(rate|freq\w*)|scan rate|abtastrate",
-    "step": r"^(dt|ts|delta [tx]|x ?inc\w*|t ?interval|time step|sampl\w+ (interval|period))"
-    r"( \w+)?$",
+    "rate": r"fs|sr(?! n)|srate|sfreq|fsamp\w*|f s|samp\w* ?(rate|freq\w*)|scan rate|abtastrate",
+    "step": r"^(dt|ts|delta [tx]|x ?inc\w*|increment|t ?interval|time step"
+    r"|sampl\w+ (interval|period))( \w+)?$",
 }
 _MEANINGS = {kind: re.compile(rf"\b({pattern})\b") for kind, pattern in _PATTERNS.items()}
 
@@ -52,12 +52,16 @@ def seconds_in(name: str) -> float | None:
     """The unit of time that the name gives last, in seconds."""
     if re.search(r"/ ?(s|min)\b", name) and not says(name, "time"):  # m/s, but not t/s
         return None
-    return next((_SECONDS_IN[x] for x in reversed(words(name)) if x in _SECONDS_IN), None)
+    given = words(name)
+    units = [x for x in given if x in _SECONDS_IN and (x != "h" or len(given) < 3)]  # horizontal
+    return _SECONDS_IN[units[-1]] if units else None
 
 
 def stated_rate(name: str, value: float) -> float | None:
     """Hz, if a setting of this name and value is a sampling rate or a sampling step."""
     if not 0 < value < float("inf"):
+        return None
+    if words(name) == ["fs"] and value < SLOWEST and value % 1:  # some call the shaft's so
         return None
     if says(name, "rate"):
         return value * 1000 if re.search(r"k(hz|s/s)", name.lower()) else value

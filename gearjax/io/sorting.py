@@ -1,32 +1,21 @@
 """The one rule for every format: each column is a sensor, a clock, a label, or left out."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gearjax.data.recording import Channels, unnamed
 from gearjax.errors import InputError
-from gearjax.io import clock, names, stamps
+from gearjax.io import clock, marks, names
 from gearjax.io.clock import Clock
 from gearjax.io.column import SHORTEST, Column, is_pulse_train, is_stepwise, is_whole, run_lengths
 
 _SPEED = "a tachometer or a speed, by its name"
 
 
-class _Stretch(NamedTuple):
-    """Rows over which no label, run or other mark changes."""
-
-    columns: Sequence[Column]
-    label: str
-    marks: str  # the label with the others
-    roles: dict[int, str]  # of the columns that hold them, by position
-
-
+@np.errstate(invalid="ignore", over="ignore")  # what is not finite is refused if it is chosen
 def recordings(
     source: str, columns: Sequence[Column], left_out: Mapping[str, str] | None = None
 ) -> list[Channels]:
@@ -35,13 +24,14 @@ def recordings(
     `left_out` says what else the file holds, and why that is no column.
     """
     found = []
-    for piece, label, marks, roles in _by_label(source, columns):
+    for piece, label, part, roles in marks.stretches(source, columns):
         clocks = clock.find(piece)
         timer = next((x for x in clocks if len(x.restarts())), None)
-        for stretch in _cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]:
+        runs = marks.cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]
+        for stretch in runs:
             channels = _channels(source, stretch, clock.find(stretch) if timer else clocks, roles)
             others = {**channels.left_out, **(left_out or {})}
-            found.append(replace(channels, label=label, part=marks, left_out=others))
+            found.append(replace(channels, label=label, part=part, left_out=others))
     if len(found) == 1:
         return [replace(found[0], part="")]
     return [replace(x, part=f"{i + 1} {x.part}".strip()) for i, x in enumerate(found)]
@@ -54,80 +44,12 @@ def as_parts(parts: Mapping[str, list[Channels]]) -> list[Channels]:
     return [replace(x, part=f"{name} {x.part}".strip()) for name in parts for x in parts[name]]
 
 
-def _cut(columns: Sequence[Column], rows: np.ndarray, length: int) -> list[list[Column]]:
-    """Only the columns of that length are cut."""
-    return [
-        [replace(x, values=x.values[start:stop]) if len(x.values) == length else x for x in columns]
-        for start, stop in pairwise([0, *rows, length])
-    ]
-
-
-def _by_label(source: str, columns: Sequence[Column]) -> list[_Stretch]:
-    marks = {
-        at: x for at, column in enumerate(columns) if (x := _marks(source, column)) is not None
-    }
-    lengths = [len(x.values) for at, x in enumerate(columns) if x.numeric and at not in marks]
-    length = max((len(x) for x in marks.values() if len(x) in lengths), default=0)
-    roles = dict.fromkeys(marks, "a mark of which recording a row belongs to")
-    marks = {at: x for at, x in marks.items() if len(x) == length}
-    if not marks:
-        return [_Stretch(columns, "", "", roles)]
-    labels = [at for at in marks if names.says(columns[at].name, "label")]
-    labels = labels or [at for at in marks if not names.says(columns[at].name, "run")]
-    plain = [at for at in labels if columns[at].name.strip().lower() in ("label", "class")]
-    labels = plain or labels
-    roles |= dict.fromkeys(labels, "the label")
-    changes = np.any([x.codes[1:] != x.codes[:-1] for x in marks.values()], axis=0)
-    rows = np.flatnonzero(changes) + 1
-
-    def written(row: int, positions: Iterable[int]) -> str:
-        return " ".join(marks[at][row] for at in positions).strip()
-
-    return [
-        _Stretch(piece, written(row, labels), written(row, marks), roles)
-        for piece, row in zip(_cut(columns, rows, length), [0, *rows], strict=True)
-    ]
-
-
-def _marks(source: str, column: Column) -> pd.Categorical | None:
-    """Each row's label or run, if that is what the column holds."""
-    named, cells = names.says(column.name, "label", "run"), column.values
-    if column.values.dtype.kind in "mMS" or (column.numeric and not named):
-        return None
-    if not named and stamps.STAMP.match(str(cells[0])):
-        return None
-    codes, values = pd.factorize(cells)
-    if not 0 < len(values) <= max(1, len(cells) / 16) or (not named and codes.min() < 0):
-        return None
-    # A merged cell fills only its first row.
-    codes = codes[np.maximum.accumulate(np.where(codes < 0, 0, np.arange(len(codes))))]
-    spellings: dict[str, str] = {}
-    texts = [f"{x:.15g}" if column.numeric else str(x).strip() for x in values]
-    texts = [spellings.setdefault(x.casefold(), x) for x in texts]
-    marks = pd.Categorical([*texts, ""]).take(codes)
-    runs = run_lengths(marks.codes)
-    if named and (len(runs) == 1 or np.median(runs) >= SHORTEST):
-        return marks
-    if not named and len(runs) > 1 and runs.min() >= SHORTEST:
-        return marks
-    if column.numeric and (len(values) > 16 or names.says(column.name, "vibration")):
-        return None
-    if named or len(runs) > max(1, len(cells) / 3):
-        raise InputError(
-            f"{source}: the column {column.name or 'of words'} changes every few rows "
-            f"({', '.join(texts[:3])}), so the rows are not one signal's samples in order. Give "
-            "each sensor a column, and keep the rows of each recording together."
-        )
-    return None
-
-
 def _channels(
     source: str, columns: Sequence[Column], clocks: list[Clock], roles: Mapping[int, str]
 ) -> Channels:
     """One recording's columns, sorted."""
-    if _is_spectrum(columns, clocks):
-        raise InputError(f"{source} holds a spectrum. Export the waveforms, not their spectra.")
     clocks = [x for x in clocks if x.positions[0] not in roles]
+    roles = {**roles, **_spectra(source, columns, clocks)}
     timing = {at: x.role for x in clocks for at in x.positions}
     if all(at in timing for at, x in enumerate(columns) if x.numeric):
         clocks = [x for x in clocks if x.role != "a ramp"]  # alone, a sawtooth is the signal
@@ -156,8 +78,7 @@ def _channels(
     problems = {name: x.problem for name, x in channels.items() if x.problem}
     rates, faults = _rates(channels, clocks)
     others, doubt = _other_rates(candidates, rates)
-    with np.errstate(over="ignore"):  # what overflows is refused as non-finite, if it is chosen
-        samples = {name: x.values.astype(np.float32) for name, x in channels.items()}
+    samples = {name: x.values.astype(np.float32) for name, x in channels.items()}
     return Channels(
         source,
         samples,
@@ -170,11 +91,14 @@ def _channels(
     )
 
 
-def _is_spectrum(columns: Sequence[Column], clocks: list[Clock]) -> bool:
-    """Whether frequency is the only axis."""
-    return bool(clocks) and all(
-        names.says(columns[x.positions[0]].title, "frequency") for x in clocks
-    )
+def _spectra(source: str, columns: Sequence[Column], clocks: list[Clock]) -> dict[int, str]:
+    """The columns whose only axis is a frequency, by position."""
+    axes = [(len(x.times), names.says(columns[x.positions[0]].title, "frequency")) for x in clocks]
+    lengths = {length for length, _ in axes} - {length for length, hertz in axes if not hertz}
+    found = {at: "a spectrum" for at, x in enumerate(columns) if len(x.values) in lengths}
+    if found and not any(x.numeric for at, x in enumerate(columns) if at not in found):
+        raise InputError(f"{source} holds a spectrum. Export the waveforms, not their spectra.")
+    return found
 
 
 def _no_sensors(columns: Mapping[str, Column]) -> dict[str, str]:
@@ -235,7 +159,7 @@ def _rates(
     listed = [
         names.stated_rate(x.title, float(x.values[0]))
         for x in channels.values()
-        if names.says(x.title, "rate") and np.ptp(x.values) == 0
+        if names.says(x.title, "rate", "step") and np.ptp(x.values) == 0
     ]
     rates, faults = {}, {}
     for name, column in channels.items():

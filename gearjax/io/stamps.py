@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-STAMP = re.compile(r"\d+[-/.](\d+|[A-Za-z]{3})[-/.]\d|\d+:\d")
+STAMP = re.compile(r"\d+[-/.](\d+|[A-Za-z]{3})[-/.]\d|\d+:\d|[\w ,.]{0,24} \d+:\d\d:\d\d")
 HALF_DAY = 43200  # seconds; clocks wrap at midnight, and some at noon
 _TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d?)(?:[.,:](\d+))?"
 

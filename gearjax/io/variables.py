@@ -57,7 +57,8 @@ def _recordings(
     """One recording, or one for each cell, element of a struct array, or labelled row."""
     leaves = dict(_leaves(variables))
     parts = {}
-    for part, own in (_labelled_rows(leaves) or _cells(leaves) or {"": leaves}).items():
+    several = _labelled_rows(leaves) or _cells(leaves) or _labelled_structs(leaves)
+    for part, own in (several or {"": leaves}).items():
         columns, rest = _columns(source, own, default_rates)
         found = sorting.recordings(source, columns, {**rest, **left_out})
         labels = [x for name, x in own.items() if x.size == 1 and _is_label(name)]
@@ -122,6 +123,19 @@ def _cells(leaves: _Leaves) -> dict[str, _Leaves]:
                 own[name] = array[index] if array.shape == (len(found),) else array
         parts[f"cell {','.join(re.findall(r'[0-9]+', place))}"] = own
     return parts
+
+
+def _labelled_structs(leaves: _Leaves) -> dict[str, _Leaves]:
+    """Structs side by side, each with a signal and a label of its own."""
+    owners = {name: name.rpartition(".")[0] for name in leaves}
+    found = dict.fromkeys(owners[name] for name, x in leaves.items() if _is_signal(x))
+    labelled = {owners[name] for name, x in leaves.items() if x.size == 1 and _is_label(name)}
+    if len(found) < 2 or "" in found or not labelled.issuperset(found):
+        return {}
+    return {
+        owner: {x: leaves[x] for x in leaves if owners[x] == owner or owners[x] not in found}
+        for owner in found
+    }
 
 
 def _labelled_rows(leaves: _Leaves) -> dict[str, _Leaves]:

@@ -46,6 +46,7 @@ CLOCKS = {
     "ISO": ({"when": DATES}, 1000),
     "with a zone": ({"when": [x.isoformat() for x in DATES.tz_localize("Etc/GMT-1")]}, 1000),
     "day first": ({"when": DATES.strftime("%d.%m.%Y %H:%M:%S,%f")}, 1000),
+    "month name": ({"when": DATES.strftime("%d %b %Y %H:%M:%S.%f")}, 1000),
     "twelve hours": ({"when": DATES.strftime("%m/%d/%y %I:%M:%S.%f %p")}, 1000),
     "date and time": ({"day": DATES.date, "time": DATES.strftime("%H:%M:%S.%f")}, 1000),
     "whole seconds": ({"when": (DATES + (DATES - DATES[0])).floor("s")}, 500),

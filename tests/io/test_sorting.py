@@ -26,10 +26,12 @@ NO_SENSORS = [
     ("Tacho", NOISE),
     ("shaftSpeed", 30 + NOISE),
     ("n [rpm]", 1800 + NOISE),
+    ("Ch2 (rpm)", 1800 + NOISE),
     ("Temperature", 40 + NOISE),
     ("load", np.full(COUNT, 2)),
     ("p", 1.5 + ROWS // 500 % 3 / 7),
     ("ch2", 5 * (TONE > 0) + NOISE / 20),
+    ("ch2", np.clip(2.5 + 20 * np.sin(ROWS / 99), 0, 5) + NOISE / 7),
     ("ch2", 5.0 * (ROWS % 997 == 5)),
     ("ch2", 4.5 * (ROWS % 800 < 60) - 0.6 + NOISE / 20),
     ("ch2", resample_poly(5.0 * (np.sin(np.arange(8 * COUNT) / 12) > 0), 1, 8)),
@@ -57,6 +59,7 @@ SENSORS = [
     ("Vibration speed (mm/s)", NOISE),
     ("HighSpeedShaft", NOISE),
     ("bearing_1500rpm", NOISE),
+    ("speed_30", NOISE),
     ("DE_time", NOISE),
     ("X-Axis", NOISE),
     ("fault", NOISE),
@@ -125,6 +128,7 @@ def test_a_label_column_parts_the_recordings(read, columns, labels):
     [
         (dict(y=ROWS // 3000), "y holds a few whole numbers"),
         (dict(label=(NOISE > 0).astype(int)), "changes every few rows"),
+        (dict(label=np.where(ROWS == 9, "good.", STATES)), "'good.' from sample 10 to 10"),
         (dict(axis=np.resize(["x", "y", "z"], COUNT)), "changes every few rows"),
     ],
 )

@@ -77,6 +77,9 @@ def test_the_header_that_pandas_invents_is_not_a_sample():
     [
         (["x,y", *LINES[:9], "0.5,", *LINES], "sensor y has no value on line 11"),
         (["x,y", "NaN,1.0", *LINES], "sensor x has 'NaN' for a number on line 2"),
+        (["x,y", "about 0.5,1.0", *LINES], "'about 0.5' for a number on line 2"),
+        (["x", "about 0.5", *map(str, VALUES[:, 0])], "on line 2"),
+        (["t,x,y", *[f"{i / 100} s,{x}" for i, x in enumerate(LINES)]], "no units"),
         (["x,y", "0.5*,1.0", *LINES], "for a number on line 2"),
         (
             ["t,x,y", *[f"{i},{x}" for i, x in enumerate(LINES)], "Mean,0.1,0.2"],
@@ -122,6 +125,11 @@ def test_a_comma_that_may_be_either_is_refused_unless_another_cell_tells():
     np.testing.assert_allclose(told.signal[0], 9.5 + VALUES[:, 0] / 10, atol=1e-3)
 
 
+def test_settings_beside_the_first_samples_cost_none():
+    lines = ["Record Length,600,," + LINES[0], *[",,," + line for line in LINES[1:]]]
+    np.testing.assert_allclose(parse(lines).signal.T, VALUES, atol=1e-6)
+
+
 def test_a_typeset_minus_is_a_minus():
     lines = [line.replace("-", "\u2212") for line in LINES]
     np.testing.assert_allclose(parse(lines).signal.T, VALUES, atol=1e-6)
@@ -150,7 +158,7 @@ def test_rows_of_missing_values_are_not_spliced_out(lines):
         (["# rig 3, fs = 25.6 kHz"], 25600),
         (["Sampling interval,0.05,ms"], 20000),
         (["Sample rate: 12,000"], None),
-        (["Frequency Limit,2000", "Shaft rate,25"], None),
+        (["Frequency Limit,2000", "Shaft rate,25", "FS: 10 V", "Sr. No: 4711"], None),
     ],
 )
 def test_a_rate_above_the_table(title, rate):

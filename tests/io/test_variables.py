@@ -36,6 +36,7 @@ def structs(**fields):
         (dict(rig=dict(sr=50000, x=X[0], rate=30)), 50000),
         (dict(rig=dict(rate=300, x=X[0], sr=50000)), 50000),
         (dict(x=X[0], rate=25), None),
+        (dict(x=X[0], fs=24.93), None),
         (dict(x=X[0], rate=12000), 12000),
         (dict(x=X[0], Head=dict(SampFreq=12800, XInc=7.8125e-05)), 12800),
         (dict(x=X[0], Head=dict(SampleFrequency="12800")), 12800),
@@ -45,6 +46,7 @@ def structs(**fields):
         (dict(fast=dict(x=X[0]), slow=dict(p=LONG, fs=100)), None),
         (dict(x=X[0], fs=10000, tach=LONG, fs_tach=40000), 10000),
         (dict(x=X[0], t=np.arange(500) / 4000, p=LONG, t_p=np.arange(2000) / 400), 4000),
+        (dict(x=X[0], f=np.arange(251.0), power=X[1, :251] ** 2, fs=500), 500),
         (dict(vib=X[0], p=LONG), None),
         (dict(x=X[0], taps=X[1, :64]), None),
     ],
@@ -90,6 +92,7 @@ def test_a_struct_array_of_named_channels(read):
         (dict(examples=cell(X)), [""] * 4),
         (dict(examples=cell(X), labels=cell("abab")), list("abab")),
         (dict(runs=structs(x=X, label="abab", name="pqrs")), list("abab")),
+        ({f"run{i}": dict(x=X[i], fault="ab"[i % 2]) for i in range(4)}, list("abab")),
         (dict(X=X, y=[0, 1, 0, 1]), list("0101")),
     ],
 )
