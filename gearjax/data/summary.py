@@ -14,7 +14,7 @@ def notes(dataset: Dataset) -> list[str]:
     columns: dict[str, dict[str, None]] = defaultdict(dict)  # why: the names, each once
     for recording in dataset.recordings:
         for name, why in recording.left_out:
-            columns[why][name] = None
+            columns[why.partition(" (")[0]][name] = None  # without each file's own detail
     lines = [f"Left out: {_listed(list(names))} ({why})" for why, names in columns.items()]
     if len(lines) > _MOST_NOTES:
         lines[_MOST_NOTES:] = ["More was left out; --dry-run lists it all."]
