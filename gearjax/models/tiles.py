@@ -1,0 +1,200 @@
+"""Any convolution as matrix products over tiles of its output.
+
+A tile is computed directly, as its patch times shifted kernels, or by evaluating and interpolating
+polynomials, which takes fewer multiplications (Winograd's way for short kernels, Fourier's for
+long ones). A rough count of the work chooses the way and the size.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from gearjax import devices
+from gearjax.devices import fence
+
+Product = Callable[[Array, Array], Array]
+_WINOGRAD_POINTS = 6  # more would lose precision
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How one axis of a convolution is cut into tiles."""
+
+    outputs: int
+    taps: int
+    stride: int
+    tile: int  # outputs in a tile
+
+    @property
+    def count(self) -> int:
+        return math.ceil(self.outputs / self.tile)
+
+    @property
+    def hop(self) -> int:
+        """Samples from one tile to the next."""
+        return self.tile * self.stride
+
+    @property
+    def span(self) -> int:
+        """Samples that a tile reads."""
+        return self.hop - self.stride + self.taps
+
+
+def convolve(
+    x: Array,
+    kernel: Array,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    groups: int,
+    product: Product,
+) -> Array:
+    """(batch, *space, channels) with (*taps, channels / groups, features), without padding."""
+    if groups > 1:
+        each = jax.vmap(lambda x, own: convolve(x, own, strides, dilations, 1, product), -2, -2)
+        y = each(_split(x, x.ndim - 1, groups), _split(kernel, kernel.ndim - 1, groups))
+        return lax.collapse(y, -2)
+    if max(dilations) > 1:
+        return _dilated(x, kernel, strides, dilations, product)
+    sizes = zip(x.shape[1:-1], kernel.shape[:-2], strides, strict=True)
+    axes = [Axis((length - taps) // stride + 1, taps, stride, 1) for length, taps, stride in sizes]
+    # Interpolation magnifies rounding, and accelerators round the factors of a product.
+    exact = devices.on_cpu() and x.dtype in (jnp.float32, jnp.float64)
+    way, axes = _cheapest(axes, len(x), kernel.shape[-2], kernel.shape[-1], exact)
+    y = way(x, kernel, axes, product)
+    y = y.reshape(len(x), *(axis.count * axis.tile for axis in axes), -1)
+    return y[:, *(slice(axis.outputs) for axis in axes)]
+
+
+def _dilated(
+    x: Array, kernel: Array, strides: Sequence[int], dilations: Sequence[int], product: Product
+) -> Array:
+    """The phases of a dilated axis do not mix, so each is a plain convolution."""
+    at = int(np.argmax(dilations))
+    axis, phases, stride = at + 1, dilations[at], strides[at]
+    outputs = x.shape[axis] - (kernel.shape[at] - 1) * phases
+    rows = math.ceil(x.shape[axis] / phases)
+    x = jnp.moveaxis(_split(_resize(x, axis, rows * phases), axis, rows), axis + 1, 0)
+    strides, dilations = ([*each[:at], 1, *each[axis:]] for each in (strides, dilations))
+    y = convolve(lax.collapse(x, 0, 2), kernel, strides, dilations, 1, product)
+    y = lax.collapse(jnp.moveaxis(_split(y, 0, phases), 0, axis + 1), axis, axis + 2)
+    return lax.slice_in_dim(y, 0, outputs, stride, axis)
+
+
+def _direct(x: Array, kernel: Array, axes: list[Axis], product: Product) -> Array:
+    """Returns (batch, count, tile, count, tile, ..., features)."""
+    rank = len(axes)
+    for at, axis in enumerate(axes):
+        shifted = [
+            _resize(kernel, at, axis.span, before) for before in range(0, axis.hop, axis.stride)
+        ]
+        kernel = jnp.stack(shifted, -2)
+    patches = _patches(x, axes, samples_at=rank + 1)
+    weights = fence(kernel.reshape(math.prod(patches.shape[rank + 1 :]), -1))
+    y = product(patches.reshape(-1, len(weights)), weights)
+    y = y.reshape(*patches.shape[: rank + 1], *kernel.shape[rank + 1 :])
+    return jnp.moveaxis(y, range(rank + 1, 2 * rank + 1), range(2, 2 * rank + 1, 2))
+
+
+def _interpolated(x: Array, kernel: Array, axes: list[Axis], product: Product) -> Array:
+    """As `_direct`, for strides of one."""
+    rank, (channels, features) = len(axes), kernel.shape[-2:]
+    of_patch, of_kernel, of_tile = (
+        functools.reduce(np.kron, each).astype(x.dtype)
+        for each in zip(*map(_transforms, axes), strict=True)
+    )
+    patches = _patches(x, axes, samples_at=0)
+    values = fence(of_patch @ patches.reshape(of_patch.shape[1], -1))
+    weights = fence(of_kernel @ kernel.reshape(-1, channels * features))
+    values = product(
+        values.reshape(len(values), -1, channels), weights.reshape(-1, channels, features)
+    )
+    y = fence(of_tile.T @ fence(values.reshape(len(values), -1)))
+    y = y.reshape(*(axis.tile for axis in axes), *patches.shape[rank:-1], features)
+    return jnp.moveaxis(y, range(rank), range(2, 2 * rank + 1, 2))
+
+
+def _transforms(axis: Axis) -> list[np.ndarray]:
+    """P, K and T, with a row for each point: tile = T.T @ (P @ patch * K @ kernel)."""
+    sizes = axis.span, axis.taps, axis.tile
+    if axis.span <= _WINOGRAD_POINTS:
+        angles = np.pi * np.arange(axis.span)[:, None] / axis.span
+        powers = [
+            np.cos(angles) ** np.arange(n) * np.sin(angles) ** np.arange(n)[::-1] for n in sizes
+        ]
+        return [np.linalg.inv(powers[0]).T, *powers[1:]]
+    # Three phases of each frequency make a complex product out of three real ones.
+    frequencies = np.repeat(np.pi * np.arange(1, axis.span, 2) / axis.span, 3)[:, None]
+    phases = np.resize(np.pi * np.arange(3) / 3, frequencies.shape)
+    patch, kernel, tile = (frequencies * np.arange(n) + phases for n in sizes)
+    return [np.cos(patch + phases) * 8 / (3 * axis.span), np.cos(kernel), np.cos(tile)]
+
+
+def _patches(x: Array, axes: list[Axis], samples_at: int) -> Array:
+    """(batch, *counts, channels), with each axis's span of samples inserted at `samples_at`."""
+    rank = len(axes)
+    for at, axis in reversed(list(enumerate(axes, 1))):
+        blocks = axis.count + math.ceil(axis.span / axis.hop) - 1
+        x = _split(_resize(x, at, blocks * axis.hop), at, blocks)
+    x = jnp.moveaxis(x, range(2, 2 * rank + 1, 2), range(samples_at, samples_at + rank))
+    for at, axis in reversed(list(enumerate(axes))):
+        samples, tiles = samples_at + at, at + 1 + (rank if samples_at == 0 else 0)
+        x, pieces = fence(x), []
+        for block, start in enumerate(range(0, axis.span, axis.hop)):
+            piece = lax.slice_in_dim(x, block, block + axis.count, axis=tiles)
+            pieces.append(
+                lax.slice_in_dim(piece, 0, min(axis.hop, axis.span - start), axis=samples)
+            )
+        x = jnp.concatenate(pieces, samples)
+    return fence(x)
+
+
+def _cheapest(
+    axes: list[Axis], batch: int, channels: int, features: int, exact: bool
+) -> tuple[Callable[..., Array], list[Axis]]:
+    """The way and the tiles with the least work, counted in multiplications."""
+    copy = 48 if devices.on_cpu() else 256  # what it costs to write a number and read it again
+
+    def work(choice: tuple[Callable[..., Array], Sequence[Axis]]) -> int:
+        way, tiled = choice
+        rows = batch * math.prod(axis.count for axis in tiled)
+        span, tile = math.prod(x.span for x in tiled), math.prod(x.tile for x in tiled)
+        patches = rows * span * channels * copy
+        if way is _direct:
+            return patches + span * channels * tile * features * (rows + 2 * copy)
+        points = math.prod(x.span * 3 // 2 if x.span > _WINOGRAD_POINTS else x.span for x in tiled)
+        transforms = rows * points * (channels * (span + copy) + features * (tile + copy))
+        return patches + transforms + points * channels * features * (rows + 2 * copy)
+
+    def tilings(tiles: Callable[[int], list[int]]) -> list[tuple[Axis, ...]]:
+        options = [[replace(x, tile=n) for n in tiles(x.taps)] if x.taps > 1 else [x] for x in axes]
+        return list(itertools.product(*options))
+
+    choices = [(_direct, tiled) for tiled in tilings(lambda taps: [1, 2, 4, 8, 16, 32])]
+    if exact and all(axis.stride == 1 for axis in axes):
+        choices += [(_interpolated, tiled) for tiled in tilings(_interpolated_tiles)]
+    way, tiled = min(choices, key=work)
+    return way, list(tiled)
+
+
+def _interpolated_tiles(taps: int) -> list[int]:
+    """Fourier's way needs an even span."""
+    spans = 4, _WINOGRAD_POINTS, 12, 16, 24, 32, 48, 64, 96, 128, 192
+    return [span - taps + 1 for span in spans if span > taps]
+
+
+def _split(x: Array, axis: int, parts: int) -> Array:
+    return x.reshape(*x.shape[:axis], parts, -1, *x.shape[axis + 1 :])
+
+
+def _resize(x: Array, axis: int, length: int, before: int = 0) -> Array:
+    """Puts `before` zeros in front, and cuts or fills up the end."""
+    padding = [(0, 0, 0)] * x.ndim
+    padding[axis] = before, length - before - x.shape[axis], 0
+    return lax.pad(x, np.zeros((), x.dtype), padding)
