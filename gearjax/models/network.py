@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gearjax.errors import InputError
+from gearjax.models.rewrite import call_fast
 
 
 class Outputs(NamedTuple):
@@ -59,7 +60,7 @@ class Network(nn.Module):
         return Outputs(jnp.stack(logits, 1), features, stages)
 
     def _apply(self, template: nn.Module | None, name: str, x: Array, train: bool) -> Array:
-        return x if template is None else template.copy(name=name)(x, train=train)
+        return x if template is None else call_fast(template.copy(name=name), x, train)
 
     def _join(self, branches: list[Array], name: str, train: bool) -> Array:
         if self.temporal is None:
