@@ -23,9 +23,11 @@ _PROBE_STEPS = 64
 class Ritz(NamedTuple):
     """The best approximations to the leading eigenpairs in the first `steps` rows of a basis."""
 
-    values: Array  # (batch, rank + 1), as shares of `trace`
+    shares: Array  # (batch, rank): the eigenvalues, as shares of the trace
     coordinates: Array  # (batch, capacity, rank)
-    trace: Array  # (batch,)
+    cut: Array  # (batch,): halfway from the last wanted eigenvalue to the next
+    link: Array  # (batch, size): the next Lanczos vector, the basis's one link to the rest
+    feedback: Array  # (batch,): what the basis adds to the operator along `link`, at the cut
     steps: Array  # (batch,)
     error: Array  # (batch,), NaN where the iteration broke down
 
@@ -41,7 +43,7 @@ def leading_vectors(operator: Operator, probe: Array, rank: int) -> tuple[Array,
     # Vectors of close eigenvalues lean on each other; one Newton-Schulz step parts them.
     overlap = einsum("brn,bsn->brs", vectors, vectors) - jnp.eye(rank, dtype="f4")
     vectors -= einsum("brs,bsn->brn", overlap / 2, vectors)
-    leaning = jnp.sum(ritz.values[:, :rank] * jnp.sum(overlap**2, -1) ** 2, -1)
+    leaning = jnp.sum(ritz.shares * jnp.sum(overlap**2, -1) ** 2, -1)
     return vectors, (ritz.error < _TOLERANCE) & (leaning < _TOLERANCE**2)
 
 
@@ -73,9 +75,11 @@ def _converge(operator: Operator, probe: Array, rank: int) -> tuple[Array, Ritz]
 
     ones = partial(jnp.ones, dtype="f4")
     nothing = Ritz(
-        values=ones((batch, rank + 1)),
+        shares=ones((batch, rank)),
         coordinates=ones((batch, capacity, rank)),
-        trace=ones(batch),
+        cut=ones(batch),
+        link=ones((batch, size)),
+        feedback=ones(batch),
         steps=jnp.zeros(batch, "i4"),
         error=ones(batch),
     )
@@ -94,14 +98,23 @@ def _approximate(space: Krylov, rank: int) -> Ritz:
     # Empty rows stand apart, below every eigenvalue.
     diagonal = jnp.where(row <= last, diagonal / trace, -1)
     coupling = jnp.where(row < last, coupling / trace, 0)
-    values = tridiagonal.eigenvalues(diagonal, coupling, rank + 1)
+    values = tridiagonal.eigenvalues(diagonal, coupling, space.filled, rank + 1)
     coordinates = tridiagonal.eigenvectors(diagonal, coupling, values)
     residuals = jnp.abs(leak * coordinates[last]) + 2e-7 * values
     gaps = values[:, :rank] - (values + residuals)[:, rank:]
     angles = residuals[:, :rank] / jnp.maximum(gaps, residuals[:, :rank])
-    error = jnp.sqrt(jnp.sum(values[:, :rank] * angles**2, -1))
-    steps = jnp.full(len(values), space.filled)
-    return Ritz(values, coordinates[..., :rank].swapaxes(0, 1), trace[:, 0], steps, error)
+    # Eigenvalues below the floor could all be missed within the tolerance.
+    cut = jnp.maximum(values[:, -2:].mean(-1, keepdims=True), _TOLERANCE**2 / rank)
+    pivot, _ = tridiagonal.factorise(diagonal, coupling, space.filled, cut)
+    return Ritz(
+        shares=values[:, :rank],
+        coordinates=coordinates[..., :rank].swapaxes(0, 1),
+        cut=(trace * cut)[:, 0],
+        link=space.tip.vector,
+        feedback=(trace * leak**2 / -pivot)[:, 0],
+        steps=jnp.full(len(values), space.filled),
+        error=jnp.sqrt(jnp.sum(values[:, :rank] * angles**2, -1)),
+    )
 
 
 def _may_have_missed(
@@ -109,17 +122,19 @@ def _may_have_missed(
 ) -> Array:
     """Of the operators that are `due` (batch,), those that may have a wanted eigenvector unfound.
 
-    Residuals say nothing of an eigenvector that the start vector lacks, so a second iteration runs
-    from the probe, outside the basis. Its latest unit vector is a polynomial of the operator times
-    the probe. While all roots are below the cut, that magnifies any eigenvector above the cut by at
-    least `gain`. The probe then held at most 1 / gain of it, which is too little for random noise.
+    Residuals say nothing of an eigenvector that the start vector lacks, or nearly lacks. By the law
+    of inertia there is none above the cut if the Schur complement of the basis has none, and a
+    second iteration, from the probe, runs on that. Its latest unit vector is a polynomial of the
+    complement times the probe. While all roots are below the cut, that magnifies any eigenvector
+    above the cut by at least `gain`. So the probe held at most 1 / gain of it, which is rare.
     """
     batch, size = probe.shape
-    rank = ritz.coordinates.shape[-1]
-    # Eigenvalues below the floor could all be missed within the tolerance.
-    cut = ritz.trace * jnp.maximum(ritz.values[:, -2:].mean(-1), _TOLERANCE**2 / rank)
     enough = math.sqrt(size) / _OVERSIGHT
     reach = jnp.where(due, ritz.steps, 0)
+
+    def complement(vector: Array) -> Array:
+        along = ritz.feedback * jnp.sum(ritz.link * vector, -1)
+        return operator(vector) + along[:, None] * ritz.link
 
     def undecided(gain: Array) -> Array:
         return due & (gain > 0) & (gain < enough)
@@ -130,8 +145,8 @@ def _may_have_missed(
 
     def go_on(state: tuple) -> tuple:
         count, tip, coupling, pivot, gain = state
-        diagonal, next_coupling, tip = krylov.step(operator, tip, basis, reach)
-        pivot = tridiagonal.next_pivot(pivot, diagonal, coupling, cut)
+        diagonal, next_coupling, tip = krylov.step(complement, tip, basis, reach)
+        pivot = tridiagonal.next_pivot(pivot, diagonal, coupling, ritz.cut)
         # A root above the cut makes the pivot positive, and so the gain negative.
         gain = jnp.where(undecided(gain), gain * -pivot / next_coupling, gain)
         return count + 1, tip, next_coupling, pivot, gain

@@ -2,7 +2,8 @@
 
 Bisection and twisted factorisation keep small eigenvalues accurate in float32, which `eigh` does
 not, and are plain array code on every backend. `diagonal` and `coupling`, from each row to the
-next, are (rows, batch, 1); the last coupling is zero.
+next, are (rows, batch, 1). Unused rows at the end have a negative diagonal, and no coupling leads
+to them or past the end.
 """
 
 import math
@@ -26,23 +27,35 @@ def next_pivot(previous: Array, diagonal: Array, coupling: Array, shift: Array) 
     return jnp.where(pivot == 0, 1e-8 * shift, pivot)
 
 
-def eigenvalues(diagonal: Array, coupling: Array, count: int) -> Array:
-    """The `count` largest eigenvalues (batch, count), largest first."""
-    rows = diagonal, jnp.roll(coupling, 1, 0)
-    # An accelerator pays for each launch, so it tries many shifts at once, and many rows.
-    bits, unroll = (1, 1) if devices.on_cpu() else (4, 32)
+def factorise(diagonal: Array, coupling: Array, rows: Array, shifts: Array) -> tuple[Array, Array]:
+    """The last of `rows` pivots, and how many are positive, for `shifts` (..., batch, count)."""
+    # Unused rows go first. A CPU skips them; an accelerator runs them, many to a launch.
+    unused = len(diagonal) - rows
+    first, unroll = (unused, 1) if devices.on_cpu() else (0, math.gcd(len(diagonal), 32))
+    entries = jnp.stack([jnp.roll(diagonal, unused, 0), jnp.roll(coupling, unused + 1, 0)], 1)
+    blocks = entries.reshape(-1, unroll, *entries.shape[1:])
+
+    def eliminate(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        pivot, positive = state
+        for on_diagonal, before in blocks[index]:
+            pivot = next_pivot(pivot, on_diagonal, before, shifts)
+            positive += pivot > 0
+        return pivot, positive
+
+    state = jnp.ones_like(shifts), jnp.zeros_like(shifts)
+    return lax.fori_loop(first, len(blocks), eliminate, state)
+
+
+def eigenvalues(diagonal: Array, coupling: Array, rows: Array, count: int) -> Array:
+    """The `count` largest eigenvalues (batch, count) of the first `rows` rows, largest first."""
+    # An accelerator pays for each pass, not for its width, so it tries many shifts at once.
+    bits = 1 if devices.on_cpu() else 4
     fractions = jnp.arange(1, 2**bits, dtype="f4")[:, None, None] / 2**bits
 
     def narrow(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds
         shifts = low * (high / low) ** fractions
-
-        def tally(state: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple, None]:
-            pivot = next_pivot(state[0], *row, shifts)
-            return (pivot, state[1] + (pivot > 0)), None
-
-        first = jnp.full_like(shifts, jnp.inf), jnp.zeros_like(shifts)
-        higher = lax.scan(tally, first, rows, unroll=unroll)[0][1] > jnp.arange(count)
+        higher = factorise(diagonal, coupling, rows, shifts)[1] > jnp.arange(count)
         return jnp.where(higher, shifts, low).max(0), jnp.where(higher, high, shifts).min(0)
 
     high = jnp.full((diagonal.shape[1], count), 1.001, "f4")

@@ -57,30 +57,32 @@ def test_matches_a_float64_svd_on_real_windows(real):
             assert_near(denoised, literal(x, 80), x)
 
 
-def hiding(triplet, random, length=301):
-    """A window with a left singular vector at right angles to the one that Lanczos starts from."""
+def hiding(triplet, share, random, length=301):
+    """A window with a singular vector of which Lanczos's start vector holds only `share`."""
 
-    def overlap(mix):
+    def excess(mix):
         vector = decompose(one + mix * other)[0][:, triplet]
-        return vector @ start_vector(length // 2) * np.sign(vector @ first)
+        return vector @ start_vector(length // 2) * np.sign(vector @ first) - share
 
     while True:
         one, other = random.normal(size=(2, length))
         first = decompose(one)[0][:, triplet]
-        if overlap(0) * overlap(0.1) < 0:
-            mix = scipy.optimize.brentq(overlap, 0, 0.1)
-            if abs(overlap(mix)) < 1e-9:
+        if excess(0) * excess(0.1) < 0:
+            mix = scipy.optimize.brentq(excess, 0, 0.1)
+            if abs(excess(mix)) < 1e-9:
                 return one + mix * other
 
 
 def test_finds_a_triplet_that_the_start_vector_lacks(random):
-    windows = np.array([hiding(triplet, random) for triplet in (7, 8, 9, 9)])
+    shares = [0, 1e-7, 1e-6, 1e-5]  # by the first check, it is unfound or only half found
+    windows = np.array([hiding(9, share, random) for share in shares * 8])
     for denoised, x in zip(signal.hankel_denoise(windows, rank=10), windows, strict=True):
         assert_near(denoised, literal(x, 10), x)
 
 
 def test_an_accelerators_sizes_give_the_same_answers(random, monkeypatch):
-    windows = np.array([hiding(8, random), hiding(9, random), np.sin(TIME[:301]), np.zeros(301)])
+    hard = [hiding(9, share, random) for share in (0, 1e-6, 1e-5)]
+    windows = np.array([*hard, np.sin(TIME[:301]), np.zeros(301)])
     monkeypatch.setattr(devices, "on_cpu", lambda: False)
     results = jax.jit(lambda x: signal.hankel_denoise(x, rank=10))(windows)
     for denoised, x in zip(results, windows, strict=True):
