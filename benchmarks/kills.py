@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gearjax.runs import Run
+from gearjax.runs.run import Run
 
 _STUDY = """-m gearjax.main --config configs/ablation_denoising.py --config.seeds=2
     --config.data.window=256 --config.data.windows_per_class=100 --config.train.epochs=40"""
@@ -52,8 +52,10 @@ def main() -> None:
                 assert process.returncode in (-9, -15, -2, 143, 130), errors
                 kills += 1
             for one, other in zip(Run(whole).models(), Run(stopped).models(), strict=True):
-                np.testing.assert_equal(one.arrays(), other.arrays())
-                np.testing.assert_equal(one.records, other.records)
+                np.testing.assert_equal(one.weights, other.weights)
+                np.testing.assert_equal(one.classifier().states, other.classifier().states)
+                np.testing.assert_equal(one.history.values, other.history.values)
+                np.testing.assert_equal(one.scores, other.scores)
             assert (stopped / "report.html").exists()
     print(f"{kills} kills in {runs} runs: weights, SVCs, history and predictions are the same.")
 

@@ -6,9 +6,11 @@ from pathlib import Path
 import pandas as pd
 from aeon.classification.convolution_based import MiniRocketClassifier
 
-import gearjax
-from benchmarks import output
-from gearjax import config, devices, jobs, plan
+from benchmarks import ours, output
+from gearjax.config import variants
+from gearjax.evaluation.evaluate import perturbed
+from gearjax.experiment import plan
+from gearjax.runtime import devices
 
 
 def main() -> None:
@@ -17,17 +19,19 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("runs/minirocket.md"))
     flags = parser.parse_args()
-    study = config.override(gearjax.load_config("stress", flags.dataset), {})
-    rows = []
-    for job in plan.make({"robust": config.variants(study)["robust"]}).jobs:
-        train = job.preprocess.centre(jobs.raw_windows(job, "train"))
-        deviation = job.preprocess.fit(train)["deviation"]
+    study = ours.settings_of("stress", flags.dataset)
+    work, rows = plan.make({"robust": variants.resolve(study)["robust"]}), []
+    for entry in work.entries:
+        trial = work.trials[entry.trial]
+        steps, fold = trial.preprocess, trial.data.fold
+        train = trial.data.split(steps, "train")
+        deviation = steps.fit(train).deviation
         for seed in range(flags.seeds):
             model = MiniRocketClassifier(random_state=seed, n_jobs=devices.cores())
-            model.fit(train / deviation, job.fold.train.label)
-            for test, snr_db in job.tests.items():
-                windows = job.preprocess.centre(jobs.raw_windows(job, "test", snr_db))
-                accuracy = model.score(windows / deviation, job.fold.test.label)
+            model.fit(train / deviation, fold.train.label)
+            for test, digest in entry.tests.items():
+                windows = steps.centre(perturbed(trial, work.tests[digest]))
+                accuracy = model.score(windows / deviation, fold.test.label)
                 rows.append(dict(test=test, seed=seed, accuracy=100 * accuracy))
     by_seed = pd.DataFrame(rows).groupby(["test", "seed"], sort=False)["accuracy"].mean()
     table = by_seed.groupby("test", sort=False).agg(["mean", "std"]).map("{:.2f}".format)

@@ -6,23 +6,34 @@ from flax import traverse_util
 
 import gearjax
 from benchmarks.worker import Entry, Share, Task
-from gearjax import build, config, jobs, plan, signal, views
-from gearjax.preprocess import Preprocess
+from gearjax import signal
+from gearjax.config import variants
+from gearjax.config.sections import Settings
+from gearjax.experiment import plan
+from gearjax.inputs.preprocess import Inputs
 from gearjax.training import loop, step
 from gearjax.training.seeds import Seeds
-from gearjax.training.sources import Prepared
+from gearjax.training.sources import Prepared, Source, Sources
+from gearjax.training.trainer import Hyper, Trainer
+from gearjax.training.trial import Trial
 
 
-def first_job(study: str, dataset: str) -> plan.Job:
-    return plan.make(
-        config.variants(config.override(gearjax.load_config(study, dataset), {}))
-    ).jobs[0]
+def settings_of(study: str, dataset: str | None = None, **typed: str) -> Settings:
+    return variants.override(gearjax.load_config(study, dataset), typed)
+
+
+def first_trial(study: str, dataset: str) -> Trial:
+    trials = plan.make(variants.resolve(settings_of(study, dataset))).trials
+    return next(iter(trials.values()))
+
+
+def _training_windows(trial: Trial) -> np.ndarray:
+    return trial.preprocess.centre(trial.data.raw(trial.data.fold.train))
 
 
 def windows_task(dataset: str, count: int) -> Task:
     """(count, 1024) training windows of all classes, with no offset and unit variance."""
-    job = first_job("fusion", dataset)
-    windows = job.preprocess.centre(jobs.raw_windows(job, "train"))[:, 0]
+    windows = _training_windows(first_trial("fusion", dataset))[:, 0]
     return dict(
         windows=windows[np.linspace(0, len(windows) - 1, count).astype(int)] / windows.std()
     )
@@ -30,10 +41,10 @@ def windows_task(dataset: str, count: int) -> Task:
 
 def training_task(study: str, seeds: int) -> Task:
     """A paper's training set as the network takes it, and weights for the check of answers."""
-    job = first_job(study, "simulated")
-    windows = job.preprocess.centre(jobs.raw_windows(job, "train"))
-    inputs = jax.jit(job.preprocess.inputs)(job.preprocess.fit(windows), windows)
-    weights = jax.eval_shape(job.trainer.network.init, jax.random.key(0), inputs)["params"]
+    trial = first_trial(study, "simulated")
+    windows = _training_windows(trial)
+    inputs = jax.jit(trial.preprocess.inputs)(trial.preprocess.fit(windows), windows).views
+    weights = jax.eval_shape(trial.trainer.network.init, jax.random.key(0), inputs)["params"]
     random = np.random.default_rng(0)
     return {
         **{f"input{index}": np.asarray(x) for index, x in enumerate(inputs)},
@@ -41,60 +52,46 @@ def training_task(study: str, seeds: int) -> Task:
             name: random.normal(0, 0.05, x.shape).astype("f4")
             for name, x in traverse_util.flatten_dict(weights, sep=".").items()
         },
-        "labels": job.fold.train.label,
+        "labels": trial.data.fold.train.label,
         "study": np.array(study),
         "seeds": np.array(seeds),
-        "batch": np.array(job.trainer.batch_size),
+        "batch": np.array(trial.trainer.batch_size),
     }
 
 
-def trainer_of(task: Task) -> step.Trainer:
-    return build.trainer(config.override(gearjax.load_config(str(task["study"])), {}), classes=4)
+def _views(task: Task) -> tuple[np.ndarray, ...]:
+    return tuple(x for name, x in task.items() if name.startswith("input"))
 
 
-def source_of(task: Task) -> Prepared:
-    return Prepared(tuple(x for name, x in task.items() if "input" in name), task["labels"])
-
-
-def logits(task: Task, trainer: step.Trainer) -> np.ndarray:
+def logits(task: Task, trainer: Trainer) -> np.ndarray:
     weights = traverse_util.unflatten_dict({k: x for k, x in task.items() if "." in k}, sep=".")
-    inputs = [x[:32] for x in source_of(task).inputs]
+    inputs = [x[:32] for x in _views(task)]
     with jax.default_matmul_precision("highest"):
         return np.asarray(jax.jit(trainer.network.apply)({"params": weights}, inputs).logits[:, 0])
 
 
 def train(task: Task, share: Share) -> Entry:
-    trainer, source = trainer_of(task), source_of(task)
-    seeds = Seeds(int(task["seeds"]), loop.fitting_group(trainer, source))
-    source, numbers = seeds.share(source), seeds.scatter(np.arange(seeds.count, dtype="i4"))
-    states = seeds.map(step.initialise, trainer, numbers, source, once=True)
+    settings, labels = settings_of(str(task["study"])), task["labels"]
+    trainer, hyper = Trainer.of(settings, classes=4), Hyper.of(settings)
+    inputs = Inputs(_views(task), np.ones(task["input0"].shape[:2], bool))
+    sources = Sources(Source(Prepared(inputs), labels, 0 * labels))
+    seeds = Seeds(int(task["seeds"]), loop.fitting_group(trainer, hyper, sources))
+    members = seeds.scatter(loop.stacked([(seed, hyper) for seed in range(seeds.count)]))
+    sources, hypers = seeds.share(sources), [own for _, own in members]
+    states = seeds.map(step.initialise, trainer, members, sources, once=True)
 
     def epoch() -> None:
-        stepped = seeds.map(step.train_epoch, trainer, states, source, np.int32(0))
+        current = list(zip(states, hypers, strict=True))
+        stepped = seeds.map(step.train_epoch, trainer, current, sources, np.int32(0))
         states[:] = [state for state, _ in jax.block_until_ready(stepped)]
 
     return logits(task, trainer), epoch
-
-
-def denoise_as_in_a_run(task: Task, share: Share) -> Entry:
-    steps, windows = Preprocess((0,), 1024, 80, ()), task["windows"][:, None]
-    return steps.denoise(windows[:32])[:, 0], lambda: steps.denoise(windows)
 
 
 def denoise(task: Task, share: Share) -> Entry:
     windows = task["windows"]
     answer = gearjax.hankel_denoise(windows[:32], rank=80)
     return np.asarray(answer), lambda: np.asarray(gearjax.hankel_denoise(windows, rank=80))
-
-
-def images_as_in_a_run(task: Task, share: Share) -> Entry:
-    steps, windows = Preprocess((0,), 1024, None, (views.spectrogram,)), task["windows"][:, None]
-    scalers = dict(deviation=np.float32(1), mean=[np.float32(0)], spread=[np.float32(1)])
-
-    def work() -> list:
-        return jax.device_get(list(steps.input_chunks(scalers, windows)))
-
-    return work()[0][0][:32], work
 
 
 def images(task: Task, share: Share) -> Entry:

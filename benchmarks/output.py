@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from gearjax import devices, storage
 from gearjax.report import tables
+from gearjax.runs import files
+from gearjax.runtime import devices
 
 _PACKAGES = (
     "jax",
@@ -33,5 +34,5 @@ def write(table: pd.DataFrame, path: Path) -> None:
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     text = tables.markdown(table, f"{devices.describe()}, {processor}; {', '.join(versions)}.")
-    storage.write_text(path, text)
+    files.write_text(path, text)
     print(f"Written to {path}", flush=True)

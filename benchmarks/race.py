@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from benchmarks.worker import Task
-from gearjax import devices
+from gearjax.runtime import devices
 
 _TOLERANCE = 1e-3
 _ONE_THREAD = dict.fromkeys(

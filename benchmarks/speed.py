@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks import ours, output
 from benchmarks.race import Contender, Result, race, time_command
 from benchmarks.worker import Task
-from gearjax import devices
+from gearjax.runtime import devices
 
 
 def trainers(task: Task) -> list[Contender]:
@@ -38,13 +38,11 @@ def trainers(task: Task) -> list[Contender]:
 
 
 DENOISERS = [
-    Contender("gearjax", "benchmarks.ours:denoise_as_in_a_run"),
     Contender("gearjax.hankel_denoise", "benchmarks.ours:denoise"),
     Contender("SciPy Gram eigh, float32", "benchmarks.scipy_peers:gram", per_core=True),
     Contender("NumPy SVD loop", "benchmarks.scipy_peers:svd", per_core=True),
 ]
 IMAGERS = [
-    Contender("gearjax", "benchmarks.ours:images_as_in_a_run"),
     Contender("gearjax.signal.stft_image", "benchmarks.ours:images"),
     Contender("SciPy", "benchmarks.scipy_peers:images", per_core=True),
 ]

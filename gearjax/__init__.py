@@ -9,19 +9,23 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Recording": "data.recording",
+    "Test": "evaluation.tests",
     "from_arrays": "data.recording",
     "hankel_denoise": "signal.hankel",
     "load": "diagnosis",
     "load_config": "config",
     "read": "io",
-    "run": "experiment",
+    "run": "experiment.flow",
     "stft": "signal.spectral",
     "sweep": "config",
 }
-__all__ = list(_HOMES)
+_MODULES = ("config", "models", "signal")
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"gearjax.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gearjax' has no attribute {name!r}")
     return getattr(importlib.import_module(f"gearjax.{_HOMES[name]}"), name)

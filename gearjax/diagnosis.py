@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gearjax import build, fingerprints, plugins, probes, settings
-from gearjax.classifier import Classifier, Outputs
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Sensors, unnamed
 from gearjax.data.sensors import lone_array
 from gearjax.errors import InputError, blaming, device_memory, suggest
+from gearjax.inputs.preprocess import CHUNK
 from gearjax.io import readers
-from gearjax.preprocess import CHUNK
-from gearjax.runs import Run, StoredModel
+from gearjax.runs import fingerprints, growth, probes
+from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs.model import StoredModel
+from gearjax.runs.run import Run
+from gearjax.training.ensemble import Ensemble, Inferred
 
 Source = str | os.PathLike | ArrayLike
 _MEMORY_FIX = "Stop other programs on it, or use the CPU with JAX_PLATFORMS=cpu."
@@ -44,25 +46,20 @@ class Model:
     (windows, sensors, time). An array has the run's sensors, in the run's order.
     """
 
-    def __init__(self, stored: StoredModel) -> None:
+    def __init__(self, stored: StoredModel, head_probe: Fingerprint | None = None) -> None:
         self._card = card = stored.card
-        own = settings.checked(card["settings"])
-        self.classes: list[str] = card["classes"]
-        self.sensors: list[str] = card["sensors"]
-        self.sample_rate: float | None = card["sample_rate"]
-        self._band: float | None = card.get("band")
-        self.window: int = own["data.window"]
-        network = build.network(own, len(self.classes))
-        self._classifier = Classifier(build.preprocess(own, self.sensors), network, stored.arrays())
-        self.seeds: list[int] = self._classifier.seeds.tolist()
+        self.classes: list[str] = list(card.classes)
+        self.sensors: list[str] = list(card.sensors)
+        self.sample_rate: float | None = card.sample_rate
+        self.window: int = stored.entry.settings.data.window
+        self._ensemble, self._classifier = stored.ensemble(), stored.classifier()
+        self.seeds: list[int] = self._ensemble.places
         if not self.seeds:
             raise InputError(
-                f"Every seed in {stored.folder} diverged. Train again with a lower "
+                f"Every seed of {stored.entry.variant} diverged. Train again with a lower "
                 "train.learning_rate."
             )
-        self._refuse_edits: Callable[[], None] = lambda: None
-        if card.get("fingerprint"):
-            self._refuse_edits = _guard(stored, self._classifier)
+        self._refuse_edits = _guard(stored, self._ensemble, head_probe)
 
     @device_memory(_MEMORY_FIX)
     def predict(
@@ -78,11 +75,13 @@ class Model:
         `sample_rate` (Hz) overrides the file's. `sensors` picks the file's channels, in the run's
         order, where their names differ from the run's.
         """
-        chosen = slice(None) if seed is None else [self._place(seed)]
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"The run has no trained seed {seed}. Choose from {self.seeds}.")
+        chosen = self.seeds if seed is None else [seed]
         windows, about = self._windows(source, sample_rate, sensors)
-        classifier = self._classifier
         decided = [
-            classifier.decide(classifier.scores(x)[chosen].mean(0)) for x in self._outputs(windows)
+            self._classifier.decide(np.mean(self._classifier.scores(outputs, chosen), 0))
+            for outputs in self._outputs(windows)
         ]
         indices = np.concatenate(decided)
         shares = np.bincount(indices, minlength=len(self.classes)) / len(indices)
@@ -102,16 +101,11 @@ class Model:
         outputs = self._outputs(self._windows(source, sample_rate, sensors)[0])
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
 
-    def _place(self, seed: int) -> int:
-        if seed not in self.seeds:
-            raise InputError(f"The run has no trained seed {seed}. Choose from {self.seeds}.")
-        return self.seeds.index(seed)
-
-    def _outputs(self, windows: np.ndarray) -> Iterator[Outputs]:
+    def _outputs(self, windows: np.ndarray) -> Iterator[Inferred]:
         self._refuse_edits()
-        steps = self._classifier.preprocess
+        steps = self._ensemble.preprocess
         for start in range(0, len(windows), 4 * CHUNK):
-            outputs = self._classifier.outputs(
+            outputs = self._ensemble.infer(
                 steps.denoise(steps.centre(windows[start : start + 4 * CHUNK]))
             )
             if not np.isfinite(outputs.logits[self.seeds]).all():
@@ -142,7 +136,7 @@ class Model:
         signal, stated = recording.signal, recording.sample_rate
         rate = stated or self._training_rate(channels.source)
         if rate and self.sample_rate:
-            signal = resample(signal, rate, self.sample_rate, self._band)
+            signal = resample(signal, rate, self.sample_rate, self._card.band)
         if (count := signal.shape[1] // self.window) == 0:
             raise InputError(
                 f"{channels.source} has {signal.shape[1]} samples at the run's rate: shorter than "
@@ -167,14 +161,14 @@ class Model:
                 "The windows have missing or non-finite samples. Leave those windows out."
             )
         if self.sample_rate:
-            windows = resample(windows, self.sample_rate, self.sample_rate, self._band)
+            windows = resample(windows, self.sample_rate, self.sample_rate, self._card.band)
         return windows, dict(
             sensors=tuple(self.sensors), sample_rate=self.sample_rate, rate_assumed=not rate
         )
 
     def _matching(self, channels: Channels) -> Sensors:
         """By name; where either side has no names, by position, if the layout leaves no doubt."""
-        theirs, trained = tuple(channels.samples), tuple(self._card["columns"])
+        theirs, trained = tuple(channels.samples), self._card.columns
         if theirs != unnamed(len(theirs)) and trained != unnamed(len(trained)):
             if {x.casefold() for x in self.sensors} <= {x.casefold() for x in theirs}:
                 return self.sensors
@@ -195,7 +189,7 @@ class Model:
 
     def _training_rate(self, source: str) -> float | None:
         """For a recording that states none: the rate of the training files, before resampling."""
-        rates = self._card["source_rates"]
+        rates = self._card.source_rates
         if len(rates) > 1:
             raise InputError(
                 f"{source} states no sampling rate, and the run was trained on several "
@@ -213,48 +207,53 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
         raise InputError(
             f"{run.directory} has no variant {variant}. {suggest(variant, run.variants)}"
         )
-    folds = [name for owner, name in run.manifest["models"] if owner == variant]
-    if fold and fold not in folds:
-        raise InputError(f"{run.directory} has no fold {fold}. {suggest(fold, folds)}")
-    stored = run.model(variant, fold or folds[0])
-    if not stored.folder.exists():
+    entries = {entry.fold: entry for entry in run.manifest.entries if entry.variant == variant}
+    if fold and fold not in entries:
+        raise InputError(f"{run.directory} has no fold {fold}. {suggest(fold, entries)}")
+    stored = run.model(entries[fold or next(iter(entries))])
+    if not stored.blocks:
         raise InputError(
             f"{run.directory} has not finished training {variant}. Repeat the run's command to go "
             "on."
         )
-    for path in plugins.in_model(stored.card["settings"]):
-        # Only a run of 0.1.0 lists plug-ins here, and it holds no fingerprint.
-        checksum = run.manifest["checksums"].get(path)
-        if checksum and checksum != plugins.source_checksum(path):
-            logging.getLogger(__name__).warning(
-                "The file of %s has changed since %s was trained. If it now computes something "
-                "else, the verdicts are wrong: restore it, or train again.",
-                path,
-                run.directory,
-            )
-    return Model(stored)
+    if not stored.weights.probe and (path := growth.edited_source(run.manifest, stored.entry)):
+        logging.getLogger(__name__).warning(
+            "The file of %s has changed since %s was trained. If it now computes something "
+            "else, the verdicts are wrong: restore it, or train again.",
+            path,
+            run.directory,
+        )
+    return Model(stored, run.manifest.fingerprints.get(stored.entry.head_probe))
 
 
-def _guard(stored: StoredModel, classifier: Classifier) -> Callable[[], None]:
+def _guard(
+    stored: StoredModel, ensemble: Ensemble, head_probe: Fingerprint | None
+) -> Callable[[], None]:
     """Refuses plug-ins that no longer compute what was trained, and returns that check.
 
     A notebook can edit them after loading too. So the model is compiled now, from the checked
     code; whenever JAX forgets that program, it also traces the check anew.
     """
-    paths = ", ".join(plugins.in_model(stored.card["settings"]))
-    subject = f"The code of {paths} has changed since {stored.folder} was trained"
+    settings, steps = stored.entry.settings, ensemble.preprocess
+    names = ", ".join(x.name for x in [*settings.model.plugins, settings.head] if x.is_plugin)
+    subject = f"The code of {names} has changed since {stored.entry.variant} was trained"
     fix = "Restore that code and its helpers, or train again."
-    probes.forget_traces()
-    with blaming(subject, fix):
-        probe = classifier.probe()
+    pairs: list[tuple[Fingerprint, Callable[[], Fingerprint]]] = []
+    if stored.weights.probe:
+        probes.forget_traces()
+        with blaming(subject, fix):
+            pairs.append((stored.weights.probe, probes.of_inference(ensemble)))
+    if head_probe:
+        pairs.append((head_probe, lambda: probes.of_head(settings.head, ensemble.network, steps)))
 
     def check() -> None:
-        with blaming(subject, fix):
-            what = fingerprints.change(stored.card["fingerprint"], probe())
-        if what:
-            raise InputError(f"{subject}: the same weights give other {what}. {fix}")
+        for recorded, probe in pairs:
+            with blaming(subject, fix):
+                what = fingerprints.change(recorded, probe())
+            if what:
+                raise InputError(f"{subject}: the same weights give other {what}. {fix}")
 
     check()
-    steps = classifier.preprocess
-    classifier.outputs(np.zeros((1, len(steps.sensors), steps.length), "f4"))
+    if stored.weights.probe:
+        ensemble.infer(np.zeros((1, len(steps.sensors), steps.length), "f4"))
     return check

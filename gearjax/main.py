@@ -5,9 +5,10 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from gearjax import cli, cluster, compilations
+from gearjax.config import dotted, load_config, variants
+from gearjax.config.sections import DATASETS
 from gearjax.errors import InputError
-from gearjax.settings import DATASETS, SCHEMA, Settings
+from gearjax.runtime import cli, cluster, compilations
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -16,7 +17,8 @@ def main(arguments: Sequence[str]) -> int:
         description="Trains and tests every variant of a study, and writes results and a report. "
         "The same command goes on with a run that was stopped.",
         epilog="Change any setting with --config.KEY=VALUE, as in --config.seeds=3 "
-        f"--config.data.sensors=DE,FE. Datasets: {', '.join(DATASETS)}. Keys: {', '.join(SCHEMA)}.",
+        f"--config.data.sensors=DE,FE. Datasets: {', '.join(DATASETS)}. "
+        f"Keys: {', '.join(dotted.FIELDS)}.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -54,36 +56,22 @@ def main(arguments: Sequence[str]) -> int:
         typed[key] = value if has_value else arguments.pop(0)
     flags = parser.parse_args(others)
 
+    study = variants.override(load_config(flags.config), typed)
+    variants.resolve(study)
     # Imported late, so that --help and a mistyped setting do not wait for JAX.
-    from gearjax import config
+    from gearjax.experiment import flow
 
-    study = config.override(config.load_config(flags.config), typed)
-    variants = config.variants(study)
     if flags.dry_run:
-        return _dry_run(variants)
+        flow.dry_run(study)
+        return 0
     compilations.cache()
     if flags.distributed or flags.cluster:
         cluster.join(flags.cluster)
-
-    import jax
-
-    from gearjax import experiment
-
-    run = experiment.run(study, flags.workdir, report=not flags.no_report, command=command)
+    run = flow.run(study, flags.workdir, report=not flags.no_report, command=command)
     survived = (run.results["status"] == "ok").groupby(run.results["variant"]).any()
-    if jax.process_index() == 0 and not survived.all():
+    if cluster.leads() and not survived.all():
         failed = ", ".join(survived.index[~survived])
         return cli.complain(f"Every seed of {failed} diverged. Lower train.learning_rate.", 1)
-    return 0
-
-
-def _dry_run(variants: dict[str, Settings]) -> int:
-    from gearjax import plan
-    from gearjax.console import Console
-
-    work, console = plan.make(variants), Console(verbose=True)
-    console.show_files(work)
-    console.show_data(work)
     return 0
 
 

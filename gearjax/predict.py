@@ -5,8 +5,8 @@ import dataclasses
 import json
 from typing import Any
 
-from gearjax import cli, compilations
 from gearjax.errors import InputError
+from gearjax.runtime import cli, compilations
 
 
 def main() -> int:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 import gearjax
-from gearjax.runs import Run
+from gearjax.runs.run import Run
 
 ROOT = Path(__file__).parent.parent
 
@@ -117,7 +117,7 @@ def same_weights():
     """Compares the first models of two run directories."""
 
     def check(one, other, tolerance=0):
-        arrays = [Run(x).models()[0].arrays()["variables"] for x in (one, other)]
+        arrays = [Run(x).models()[0].weights.variables for x in (one, other)]
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0, tolerance), *arrays)
 
     return check

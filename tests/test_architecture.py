@@ -7,12 +7,14 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent.parent / "gearjax"
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    "errors devices limits plugins storage settings cli fingerprints identity cluster compilations",
-    "signal data io datasets models views runs",
-    "preprocess config",
-    "training report probes",
-    "build classifier",
-    "plan console jobs exhibits diagnosis",
+    "errors runtime",
+    "config signal",
+    "data io datasets models",
+    "inputs",
+    "training",
+    "evaluation",
+    "runs",
+    "report diagnosis",
     "experiment",
     "main predict",
 ]
@@ -40,6 +42,7 @@ import os, sys, gearjax
 assert not {"jax", "numpy", "pandas"} & set(sys.modules)
 import jax
 before = dict(jax.config.values), os.environ.get("XLA_FLAGS")
+assert gearjax.signal.stft and gearjax.models.ConvStack and gearjax.config.default_config
 [getattr(gearjax, name) for name in gearjax.__all__]
 assert before == ({key: jax.config.values[key] for key in before[0]}, os.environ.get("XLA_FLAGS"))
 assert not {"torch", "keras", "matplotlib"} & set(sys.modules)

@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 import gearjax
-from gearjax import InputError, config, jobs, plan
+from gearjax import InputError
+from gearjax.config import dotted, variants
 from gearjax.datasets.simulated import simulated
+from gearjax.evaluation.evaluate import perturbed
+from gearjax.experiment import plan
 from gearjax.training import step
 
 QUIET = dict(verbose=False, report=False)
@@ -23,7 +26,10 @@ def test_the_files_of_a_run_agree(finished):
     hits = [np.mean(predictions[f"seed_{x}"] == predictions["label"]) for x in (0, 1)]
     np.testing.assert_allclose(results["accuracy"], hits)
     assert history["epoch"].tolist() == [1, 2, 3] * 2
-    assert set(finished.manifest["environment"]) == {"versions", "device", "precision"}
+    assert finished.manifest.environment.versions["gearjax"] == gearjax.__version__
+    pd.testing.assert_frame_equal(finished.history, history, check_dtype=False)
+    pd.testing.assert_frame_equal(finished.predictions, predictions, check_dtype=False)
+    assert f"{100 * results['accuracy'].mean():.1f}" in finished._repr_html_()
 
 
 def test_a_run_repeats_from_its_own_directory(finished, tmp_path, same_weights):
@@ -38,13 +44,15 @@ def test_nothing_learns_from_the_test_recordings(tiny, tmp_path):
         gearjax.run(study, tmp_path / name, recordings=data, **QUIET)
         for name, data in dict(one=recordings, other=scaled).items()
     )
-    np.testing.assert_equal(one.models()[0].arrays(), other.models()[0].arrays())
+    np.testing.assert_equal(*(x.models()[0].weights for x in (one, other)))
+    np.testing.assert_equal(*(x.models()[0].classifier().states for x in (one, other)))
     assert not np.allclose(one.results["loss"], other.results["loss"])
 
 
 def test_noise_reaches_the_test_windows_at_its_snr(tiny):
-    (job,) = plan.make(config.variants(config.override(tiny(), {}))).jobs
-    clean, noisy = (jobs.raw_windows(job, "test", snr) for snr in (None, -4))
+    work = plan.make(variants.resolve(dotted.checked(tiny(test__snr_db=-4))))
+    (trial,) = work.trials.values()
+    clean, noisy = (perturbed(trial, test) for test in work.tests.values())
     snr = 10 * np.log10(clean.var(-1) / (noisy - clean).var(-1))
     assert snr.mean() == pytest.approx(-4, abs=0.2)
 
@@ -52,9 +60,9 @@ def test_noise_reaches_the_test_windows_at_its_snr(tiny):
 def test_a_diverged_seed_is_reported_and_spoils_no_other(tiny, finished, tmp_path, monkeypatch):
     initialise = step.initialise
 
-    def poisoned(trainer, seed, source):
-        state = initialise(trainer, seed, source)
-        state.variables["params"]["logits_0"]["bias"] /= seed != 0
+    def poisoned(trainer, member, sources):
+        state = initialise(trainer, member, sources)
+        state.variables["params"]["logits_0"]["bias"] /= state.seed != 0
         return state
 
     monkeypatch.setattr(step, "initialise", poisoned)

@@ -5,7 +5,7 @@ import time
 import pandas as pd
 import pytest
 
-from gearjax.runs import Run
+from gearjax.runs.run import Run
 
 CPU_ONLY = dict(JAX_PLATFORMS="cpu")
 
@@ -51,10 +51,9 @@ def test_a_run_stopped_by_any_signal_ends_as_if_it_never_was(
     signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = [*tiny_flags, "--config.train.epochs=400", "--workdir"]
     assert command("gearjax.main", *flags, tmp_path / "whole", **CPU_ONLY)[0] == 0
-    checkpoint = tmp_path / "stopped/checkpoints/00-pcnn_gru-clean.npz"
 
     def saved():
-        return checkpoint.stat().st_mtime_ns if checkpoint.exists() else None
+        return [x.stat().st_mtime_ns for x in tmp_path.glob("stopped/trials/*/*/checkpoint.npz")]
 
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
         before, process = saved(), start("gearjax.main", *flags, tmp_path / "stopped", **CPU_ONLY)

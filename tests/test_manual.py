@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gearjax import settings
+from gearjax.config import dotted, sections
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -15,7 +15,7 @@ def block(page, language):
 
 def test_every_key_and_view_is_documented():
     page = (DOCS / "config.md").read_text("utf-8")
-    assert [name for name in [*settings.SCHEMA, *settings.VIEWS] if f"`{name}`" not in page] == []
+    assert [name for name in [*dotted.FIELDS, *sections.VIEWS] if f"`{name}`" not in page] == []
 
 
 def test_the_plug_in_example_trains_and_loads(command, tmp_path, random):

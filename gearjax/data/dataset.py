@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gearjax import devices, limits, plugins
+from gearjax.config import plugins
 from gearjax.data import overlap, rates
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import aligned, as_in, refuse_copies
 from gearjax.errors import InputError, blaming
+from gearjax.runtime import devices, limits
 
 
 class Origin(NamedTuple):

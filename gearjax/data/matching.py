@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gearjax import devices
+from gearjax.runtime import devices
 
 _BLOCK = 64  # samples for each landmark
 _END, _END_BLOCK = 256, 8  # they are denser at the ends, where a short overlap would lie

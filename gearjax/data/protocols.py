@@ -1,6 +1,5 @@
 """Test protocols: each says which windows a model learns from and which it is tested on."""
 
-import hashlib
 import itertools
 import logging
 from collections.abc import Callable, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gearjax.config.sections import Data, Test
 from gearjax.data import conditions, splits, takes
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
@@ -15,6 +15,7 @@ from gearjax.data.splits import Windows
 from gearjax.data.takes import Block
 from gearjax.errors import InputError
 
+_DATA, _TEST = Data(), Test()
 _log = logging.getLogger(__name__)
 
 
@@ -28,13 +29,14 @@ class Fold:
     train: Windows
     validation: Windows
     test: Windows
+    # Windows of the tested condition that a method may learn from. Their labels are -1.
+    target: Windows | None = field(default=None, kw_only=True)
     # What shaped it, besides the config and the recordings' order.
     decisions: tuple[str, ...] = field(default=(), kw_only=True)
 
-    def checksums(self) -> dict[str, str]:
-        """Of the decisions, which the recordings' own checksums do not cover."""
-        digest = hashlib.sha256(repr(self.decisions).encode()).hexdigest()
-        return {f"the split of the {self.name} test": digest} if self.decisions else {}
+    @property
+    def parts(self) -> dict[str, Windows]:
+        return dict(train=self.train, validation=self.validation, test=self.test)
 
     def missing_from(self, part: Windows) -> list[str]:
         """The classes that have no window there."""
@@ -55,13 +57,13 @@ class Protocols:
 
     recordings: Sequence[Recording]
     window: int
-    shares: Sequence[float] = (0.6, 0.2, 0.2)
-    split: str = "disjoint"
-    windows_per_class: int | None = None
-    train_windows: int | None = None
-    seed: int = 0
-    held_out: str | float | None = None
-    shots: int = 5
+    shares: Sequence[float] = _DATA.shares
+    split: str = _DATA.split
+    windows_per_class: int | None = _DATA.windows_per_class
+    train_windows: int | None = _DATA.train_windows
+    seed: int = _DATA.seed
+    held_out: str | float | None = _TEST.held_out
+    shots: int = _TEST.shots
     places: Places = field(default_factory=dict)
 
     def folds(self, names: Sequence[str]) -> list[Fold]:
@@ -163,7 +165,6 @@ class Protocols:
                 folds += protocol()
             except Unsound as error:
                 _log.warning("Skipped a test. %s", error)
-                clean = replace(clean, decisions=(*clean.decisions, f"no {protocol.__name__}"))
             except Unsupported:
                 continue
         return [clean, *folds]

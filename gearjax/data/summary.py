@@ -3,10 +3,44 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+import pandas as pd
+
 from gearjax.data.dataset import Dataset
 from gearjax.data.protocols import Fold
 
 _MOST_NOTES = 6
+
+
+def overview(name: str, dataset: Dataset, fold: Fold) -> Iterator[str]:
+    """The sensors, the rate, the notes and the table of classes."""
+    rate = f"{dataset.sample_rate:g} Hz" if dataset.sample_rate else "sampling rate unknown"
+    if dataset.sample_rate and dataset.source_rates != (dataset.sample_rate,):
+        rate += f" (from {', '.join(f'{x:g}' for x in dataset.source_rates)} Hz)"
+    yield f"Data: {name}, sensors {', '.join(dataset.sensors)}, {rate}"
+    yield from notes(dataset)
+    yield class_table(dataset, fold).to_string(index=False)
+
+
+def sizes(dataset: Dataset, fold: Fold, window: int) -> str:
+    """How many windows each split has, and how many of them do not overlap."""
+    return ", ".join(
+        f"{split} {len(part)} ({part.disjoint(window, dataset.places)} disjoint)"
+        for split, part in fold.parts.items()
+    )
+
+
+def class_table(dataset: Dataset, fold: Fold) -> pd.DataFrame:
+    """Recordings, duration and windows of each class."""
+    rate, rows = dataset.sample_rate, []
+    for label, name in enumerate(fold.classes):
+        own = {split: part.recording[part.label == label] for split, part in fold.parts.items()}
+        used = np.unique(np.concatenate(list(own.values())))
+        samples = sum(dataset.recordings[index].signal.shape[1] for index in used)
+        duration = f"{samples / rate:.1f} s" if rate else f"{samples} samples"
+        counts = {split: len(recordings) for split, recordings in own.items()}
+        rows.append({"class": name, "recordings": len(used), "duration": duration} | counts)
+    return pd.DataFrame(rows)
 
 
 def notes(dataset: Dataset) -> list[str]:
@@ -44,8 +78,7 @@ def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
 
 
 def _window_counts(fold: Fold) -> dict[str, Counter[int]]:
-    parts = dict(train=fold.train, validation=fold.validation, test=fold.test)
-    return {split: Counter(part.recording.tolist()) for split, part in parts.items()}
+    return {split: Counter(part.recording.tolist()) for split, part in fold.parts.items()}
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearjax import devices, limits
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import as_in
 from gearjax.datasets import layout
 from gearjax.errors import InputError
 from gearjax.io import manifest, readers, tables
 from gearjax.io.manifest import Entry
+from gearjax.runtime import devices, limits
 
 _log = logging.getLogger(__name__)
 

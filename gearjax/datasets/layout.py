@@ -161,4 +161,4 @@ def _is_run(path: Path) -> bool:
     try:
         return {"format", "config", "variants"} <= set(json.loads((path / "run.json").read_bytes()))
     except (OSError, ValueError, TypeError):
-        return any(path.glob("models/*/model.json"))
+        return any(path.glob("models/*/model.json")) or any(path.glob("trials/*/card.json"))

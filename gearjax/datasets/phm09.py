@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Sequence
 
-from gearjax import devices
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.datasets import public
 from gearjax.errors import InputError
 from gearjax.io import readers
+from gearjax.runtime import devices
 
 URL = (
     "https://raw.githubusercontent.com/mingzhangPHD/Supplementary-Dataset/"

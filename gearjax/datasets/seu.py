@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Sequence
 
-from gearjax import devices
 from gearjax.data.recording import Recording, Sensors
 from gearjax.datasets import public
 from gearjax.errors import InputError
 from gearjax.io import readers
+from gearjax.runtime import devices
 
 URL = "https://raw.githubusercontent.com/cathysiyu/Mechanical-datasets/master/gearbox/gearset/"
 _RATE = 5120.0  # not published: the header's 2000 Hz limit, times the usual 2.56

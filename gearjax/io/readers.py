@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from gearjax import limits
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError, blaming
 from gearjax.io import tables, variables, waveforms
+from gearjax.runtime import limits
 
 READERS: dict[str, Callable[[Path], list[Channels]]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".lvm"], tables.text),

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gearjax import limits
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError
 from gearjax.io import cells, layout, names, sorting
 from gearjax.io.column import SHORTEST, Column
 from gearjax.io.layout import HEAD_LINES, Layout, NoTable, cell
+from gearjax.runtime import limits
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x09\x08")
 _STAMP_BYTES = "S48"  # as strings, stamps take twice as long to read

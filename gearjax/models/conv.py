@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gearjax.devices import fence
 from gearjax.errors import InputError
+from gearjax.runtime.devices import fence
 
 
 class ConvPool(nn.Module):

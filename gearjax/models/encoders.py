@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from gearjax.devices import fence
 from gearjax.models.conv import ConvPool
+from gearjax.runtime.devices import fence
 
 
 class ConvStack(nn.Module):

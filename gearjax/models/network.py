@@ -6,16 +6,26 @@ A branch is one view of one sensor; the fusion level is the place where branches
 Arrays are joined with the batch last: those transpositions cancel the built-in layers' own.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import Array
+from flax.core import DenyList
+from jax import Array, lax
+from jax.typing import ArrayLike
 
+from gearjax.config.sections import Model
 from gearjax.errors import InputError
+from gearjax.models.fusions import Concatenate
 from gearjax.models.rewrite import call_fast
+
+_DEFAULTS = Model()
+# Collections into which a module may `sow` a loss.
+LOSSES = ("losses", "loss", "aux_losses", "aux_loss")
+LASTING = DenyList(("intermediates", *LOSSES))  # the collections that a model keeps
 
 
 class Outputs(NamedTuple):
@@ -27,27 +37,36 @@ class Outputs(NamedTuple):
 
 
 class Network(nn.Module):
-    """Takes one (batch, sensors, *space, channels) array for each view."""
-
     classes: int
     encoders: tuple[nn.Module | None, ...]  # one for each view; each sensor gets its own weights
-    fusion_level: str = "feature"
+    fusion_level: str = _DEFAULTS.fusion_level
+    fusion: nn.Module = Concatenate()
     temporal: nn.Module | None = None
-    dropout: float = 0.0
-    hidden: int = 0
-    activation: str = "relu"
+    hidden: int = _DEFAULTS.hidden
+    activation: str = _DEFAULTS.activation
 
     @nn.compact
-    def __call__(self, views: Sequence[Array], train: bool = False) -> Outputs:
+    def __call__(
+        self,
+        views: Sequence[Array],
+        present: Array | None = None,
+        train: bool = False,
+        dropout_rate: ArrayLike = 0.0,
+    ) -> Outputs:
+        """`views` are (batch, sensors, *space, channels); `present` is (batch, sensors)."""
         encoded: list[Array] = []
         for view, encoder in zip(views, self.encoders, strict=True):
             sensors = list(jnp.unstack(view, axis=1))
             for x in [jnp.concatenate(sensors, -1)] if self.fusion_level == "data" else sensors:
                 encoded.append(self._apply(encoder, f"encoder_{len(encoded)}", x, train))
 
-        towers = [[x] for x in encoded] if self.fusion_level == "decision" else [encoded]
-        joined = [self._join(tower, f"temporal_{i}", train) for i, tower in enumerate(towers)]
-        features = tuple(self._hidden(x, f"hidden_{i}", train) for i, x in enumerate(joined))
+        towers = encoded
+        if self.fusion_level == "feature":
+            present = jnp.ones(views[0].shape[:2], bool) if present is None else present
+            towers = [self._fuse(encoded, jnp.tile(present, len(views)), train)]
+        joined = [self._read(tower, f"temporal_{i}", train) for i, tower in enumerate(towers)]
+        dropped = [self._drop(x, dropout_rate) for x in joined] if train else joined
+        features = tuple(self._hidden(x, f"hidden_{i}") for i, x in enumerate(dropped))
         logits = [_dense(self.classes, f"logits_{i}")(x) for i, x in enumerate(features)]
 
         stages = {"input": _side_by_side(views)}
@@ -62,30 +81,47 @@ class Network(nn.Module):
     def _apply(self, template: nn.Module | None, name: str, x: Array, train: bool) -> Array:
         return x if template is None else call_fast(template.copy(name=name), x, train)
 
-    def _join(self, branches: list[Array], name: str, train: bool) -> Array:
+    def _fuse(self, branches: list[Array], present: Array, train: bool) -> Array:
         if self.temporal is None:
-            return _side_by_side(branches)
-        if any(x.ndim != 3 or x.shape[1] != branches[0].shape[1] for x in branches):
-            raise InputError(
-                "model.temporal needs encoders that return (batch, time, features) of one length, "
-                f"not {[x.shape[1:] for x in branches]} a window. Set model.temporal=None."
-            )
-        joined = jnp.concatenate([x.T for x in branches]).T
-        return _side_by_side([self._apply(self.temporal, name, joined, train)])
+            branches = [_side_by_side([x]) for x in branches]
+        else:
+            _require_sequences(branches)
+        return self.fusion.copy(name="fusion_0")(branches, present, train=train)
 
-    def _hidden(self, x: Array, name: str, train: bool) -> Array:
-        if train and self.dropout:
-            x = dropout(self.make_rng("dropout"), x, self.dropout)
+    def _read(self, x: Array, name: str, train: bool) -> Array:
+        if self.temporal is not None:
+            _require_sequences([x])
+        return _side_by_side([self._apply(self.temporal, name, x, train)])
+
+    def _drop(self, x: Array, rate: ArrayLike) -> Array:
+        return dropout(self.make_rng("dropout"), x, rate)
+
+    def _hidden(self, x: Array, name: str) -> Array:
         return getattr(nn, self.activation)(_dense(self.hidden, name)(x)) if self.hidden else x
 
 
-def dropout(key: Array, x: Array, rate: float) -> Array:
+def dropout(key: Array, x: Array, rate: ArrayLike) -> Array:
     """Inverted dropout on (batch, features) that draws as few random bits as the rate needs."""
-    width = 1 if rate == 0.5 else 16
-    shifts = jnp.arange(0, 32, width, dtype="u4")
-    words = jax.random.bits(key, (-(-x.shape[1] // len(shifts)), len(x)), "u4")
-    draws = (words >> shifts[:, None, None] & 2**width - 1).reshape(-1, len(x))[: x.shape[1]]
-    return jnp.where(draws >= round(rate * 2**width), x.T / (1 - rate), 0).T
+    batch, features = x.shape
+    rate = jnp.asarray(rate, "f4")
+
+    def kept(bits: int) -> Array:
+        shifts = jnp.arange(0, 32, bits, dtype="u4")
+        words = jax.random.bits(key, (math.ceil(features / len(shifts)), batch), "u4")
+        draws = (words >> shifts[:, None, None]) & (2**bits - 1)
+        return draws.reshape(-1, batch)[:features] >= jnp.round(rate * 2**bits).astype("u4")
+
+    masks = [lambda: jnp.ones((features, batch), bool), lambda: kept(1), lambda: kept(16)]
+    mask = lax.switch(jnp.select([rate == 0, rate == 0.5], [0, 1], 2), masks)
+    return jnp.where(mask, x.T * (1 / (1 - rate)).astype(x.dtype), 0).T
+
+
+def _require_sequences(branches: list[Array]) -> None:
+    if any(x.ndim != 3 or x.shape[1] != branches[0].shape[1] for x in branches):
+        raise InputError(
+            "model.temporal needs encoders that return (batch, time, features) of one length, "
+            f"not {[x.shape[1:] for x in branches]} a window. Set model.temporal=None."
+        )
 
 
 def _dense(features: int, name: str) -> nn.Dense:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gearjax import devices
+from gearjax.runtime import devices
 
 _SMALL_STATE = 32  # features
 _UNROLLED_STEPS = 32

@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from gearjax import devices
-from gearjax.devices import fence
+from gearjax.runtime import devices
+from gearjax.runtime.devices import fence
 
 Product = Callable[[Array, Array], Array]
 _WINOGRAD_POINTS = 6  # more would lose precision

@@ -2,7 +2,7 @@
 
 import argparse
 
-from gearjax import cli
+from gearjax.runtime import cli
 
 
 def main() -> int:
@@ -12,11 +12,12 @@ def main() -> int:
     parser.add_argument("run", metavar="RUN_DIR")
     directory = parser.parse_args().run
 
-    from gearjax import runs
     from gearjax.report import page, spreadsheets
+    from gearjax.runs import directories
+    from gearjax.runs.run import Run
 
-    run = runs.Run(directory)
-    with runs.locked(run.directory):
+    run = Run(directory)
+    with directories.locked(run.directory):
         page.write(run)
         spreadsheets.write(run)
     print(run.directory / "report.html")

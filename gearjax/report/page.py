@@ -10,7 +10,6 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from gearjax import storage
 from gearjax.errors import blaming
 from gearjax.report import (
     fonts,
@@ -22,16 +21,17 @@ from gearjax.report import (
     style,
     tables,
 )
-from gearjax.runs import Run
+from gearjax.runs import files
+from gearjax.runs.run import Run
 
 
 def write(run: Run) -> None:
     """Draws what is finished. Needs only the run directory."""
-    config, model = run.manifest["config"], run.featured()
+    config, model = run.manifest.config, run.featured()
     results = origins.describe(run)
     summary = statistics.summarise(results, run.reference)
     table = tables.readable(summary)
-    title = f"{config['name']} on {' and '.join(summary['data'].unique())}"
+    title = f"{config.name} on {' and '.join(summary['data'].unique())}"
     caption = (
         f"{title} data, {' and '.join(summary['split'].unique())} "
         "split. Accuracy is the mean and standard deviation over seeds."
@@ -41,16 +41,16 @@ def write(run: Run) -> None:
     compared = summary["test"].isin(summary.loc[summary["variant"] == run.reference, "test"])
     if apart := ", ".join(summary.loc[compared & ~summary["paired"], "variant"].unique()):
         caption += f" Not compared with {run.reference}, as the data or the split differs: {apart}."
-    storage.write_text(run.directory / "tables/summary.md", tables.markdown(table, caption))
-    storage.write_text(run.directory / "tables/summary.tex", tables.latex(table, caption))
-    storage.write_text(run.directory / "tables/summary.csv", spreadsheets.to_csv(summary))
+    files.write_text(run.directory / "tables/summary.md", tables.markdown(table, caption))
+    files.write_text(run.directory / "tables/summary.tex", tables.latex(table, caption))
+    files.write_text(run.directory / "tables/summary.csv", spreadsheets.to_csv(summary))
 
     lettering = fonts.choose(
         {
-            "class": model.card["classes"],
-            "sensor": model.card["sensors"],
+            "class": model.card.classes,
+            "sensor": model.card.sensors,
             "variant": run.variants,
-            "test": [*results["test"].unique(), model.card["fold"]],
+            "test": [*results["test"].unique(), model.entry.fold],
         }
     )
     with matplotlib.rc_context(style.RC | {"font.family": lettering.families}):
@@ -77,17 +77,18 @@ def write(run: Run) -> None:
         first=run.variants[0],
         config=config,
         card=model.card,
-        command=run.manifest["command"],
+        entry=model.entry,
+        command=run.manifest.command,
         folder=shlex.quote(run.directory.resolve().name),
-        environment=model.card["environment"],
-        unfinished=len(run.manifest["models"]) - len(run.models()),
+        environment=model.history.environment,
+        unfinished=sum(not run.model(entry).is_finished for entry in run.manifest.entries),
         caption=caption,
         summary=table,
         name_columns=tables.name_columns(table),
-        data=pd.DataFrame(run.manifest["data"]),
+        data=pd.DataFrame(run.manifest.data),
         figures=figures,
     )
-    storage.write_text(run.directory / "report.html", page)
+    files.write_text(run.directory / "report.html", page)
 
 
 def _subject(results: pd.DataFrame, chosen: pd.Series) -> str:
@@ -102,25 +103,34 @@ def _draw(
     run: Run, results: pd.DataFrame, summary: pd.DataFrame, lettering: fonts.Lettering
 ) -> list[style.Drawing]:
     model, shown = run.featured(), lettering.shown
-    card = model.card | {key: shown(model.card[key]) for key in ("variant", "fold")}
-    card |= {key: [shown(name) for name in card[key]] for key in ("classes", "sensors")}
+    subject = style.Subject(
+        shown(model.entry.variant),
+        shown(model.entry.fold),
+        [shown(name) for name in model.card.classes],
+        [shown(name) for name in model.card.sensors],
+        model.card.sample_rate,
+        model.entry.settings.denoise.rank != "off",
+    )
     results, summary = (
         rows.assign(variant=rows["variant"].map(shown), test=rows["test"].map(shown))
         for rows in (results, summary)
     )
-    drawings = list(result_figures.draw(card, model.records, results, summary))
-    if run.exhibits.exists():
+    drawings = list(result_figures.draw(subject, model, results, summary))
+    if model.folder.exhibits.exists():
         fix = "Delete it, and repeat the run's command."
-        with blaming(f"{run.exhibits} is damaged", fix), np.load(run.exhibits) as stored:
+        with (
+            blaming(f"{model.folder.exhibits} is damaged", fix),
+            np.load(model.folder.exhibits) as stored,
+        ):
             exhibits = dict(stored)
-        drawings += signal_figures.draw(card, exhibits)
+        drawings += signal_figures.draw(subject, exhibits)
     return drawings
 
 
 def _save(drawing: style.Drawing, folder: Path) -> str:
     """Writes the PNG and the PDF, and returns the PNG in base 64."""
     for kind in ("png", "pdf"):
-        with storage.atomically(folder / f"{drawing.name}.{kind}") as partial:
+        with files.atomically(folder / f"{drawing.name}.{kind}") as partial:
             drawing.figure.savefig(partial, format=kind, dpi=130)
         drawing.figure.set_layout_engine(None)  # laying out takes longer than drawing
     return base64.b64encode((folder / f"{drawing.name}.png").read_bytes()).decode()

@@ -1,31 +1,32 @@
 """Figures of training and of the scores."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from gearjax.report.style import Drawing, colour, panels, series
+from gearjax.report.style import Drawing, Subject, colour, panels, series
+from gearjax.runs.model import StoredModel
 
 
 def draw(
-    card: dict[str, Any],
-    records: dict[str, np.ndarray],
+    subject: Subject,
+    model: StoredModel,
     results: pd.DataFrame,
     summary: pd.DataFrame,
 ) -> Iterator[Drawing]:
-    """`card` and `records` are those of the model shown in detail."""
+    """`model` is the one shown in detail, and `subject` names it."""
     results = results.dropna(subset="accuracy")
     if len(results):
         yield _boxes(results)
         if results["test"].str.startswith("noise_").any():
             yield _against_snr(summary)
         yield _by_seed(results[results["test"] == results["test"].iloc[0]])
-    if (finite := records["predictions"][0, :, 0] >= 0).any():
-        yield _curves(card, records, finite)
-        yield _confusion(card, records, finite)
+    predictions = next(iter(model.scores.values())).predictions
+    if (finite := predictions[:, 0] >= 0).any():
+        yield _curves(subject, model.history.values[finite])
+        yield _confusion(subject, model.tested.label, predictions[finite])
 
 
 def _percent_range(accuracy: pd.Series) -> tuple[float, float]:
@@ -102,8 +103,9 @@ def _by_seed(results: pd.DataFrame) -> Drawing:
     return Drawing("seeds", f"Accuracy of each seed on the {results['test'].iloc[0]} test.", figure)
 
 
-def _curves(card: dict[str, Any], records: dict[str, np.ndarray], finite: np.ndarray) -> Drawing:
-    history = records["history"][finite] * [1, 100, 1, 100]
+def _curves(subject: Subject, history: np.ndarray) -> Drawing:
+    """`history` is (seeds, epochs, 4): loss and accuracy, of training and then of validation."""
+    history = history * [1, 100, 1, 100]
     epochs = np.arange(history.shape[1]) + 1
     figure, axes = panels(2, 2.8)
     for column, (axis, label) in enumerate(zip(axes, ["Loss", "Accuracy (%)"], strict=True)):
@@ -124,15 +126,16 @@ def _curves(card: dict[str, Any], records: dict[str, np.ndarray], finite: np.nda
     axes[0].legend(loc="upper right")
     return Drawing(
         "curves",
-        f"Training of {card['variant']}, by its softmax: mean and range over seeds.",
+        f"Training of {subject.variant}, by its softmax: mean and range over seeds.",
         figure,
     )
 
 
-def _confusion(card: dict[str, Any], records: dict[str, np.ndarray], finite: np.ndarray) -> Drawing:
-    classes = card["classes"]
+def _confusion(subject: Subject, labels: np.ndarray, predictions: np.ndarray) -> Drawing:
+    """`labels` are (windows,), and `predictions` (seeds, windows)."""
+    classes = subject.classes
     counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (records["labels"], records["predictions"][0, finite]), 1)
+    np.add.at(counts, (labels, predictions), 1)
     shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
     figure, (axis,) = panels(1, min(2.6 + 0.25 * len(classes), 9))
     shown = axis.imshow(shares, "Blues", vmin=0, vmax=100, interpolation="none")
@@ -146,5 +149,5 @@ def _confusion(card: dict[str, Any], records: dict[str, np.ndarray], finite: np.
     figure.colorbar(
         shown, cax=axis.inset_axes((1.04, 0, 0.04, 1)), label="Share of the true class (%)"
     )
-    caption = "Confusion of {variant} on the {fold} test, over all seeds.".format(**card)
+    caption = f"Confusion of {subject.variant} on the {subject.fold} test, over all seeds."
     return Drawing("confusion", caption, figure)

@@ -2,50 +2,20 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
-from gearjax import storage
-from gearjax.runs import HISTORY, Run, StoredModel
+from gearjax.runs import files
+from gearjax.runs.run import Run
 
 
 def write(run: Run) -> None:
     write_results(run)
-    models = run.models()
-    _write(run, "history.csv", pd.concat(map(history, models)))
-    _write(run, "predictions.csv", pd.concat(map(_predictions, models)))
+    _write(run, "history.csv", run.history)
+    _write(run, "predictions.csv", run.predictions)
 
 
 def write_results(run: Run) -> None:
     _write(run, "results.csv", run.results)
-
-
-def history(model: StoredModel) -> pd.DataFrame:
-    """A row for each seed and epoch."""
-    values = model.records["history"]
-    seeds, epochs = np.indices(values.shape[:2]).reshape(2, -1)
-    keys = dict(
-        variant=model.card["variant"], fold=model.card["fold"], seed=seeds, epoch=epochs + 1
-    )
-    return pd.DataFrame(keys | dict(zip(HISTORY, values.reshape(-1, len(HISTORY)).T, strict=True)))
-
-
-def _predictions(model: StoredModel) -> pd.DataFrame:
-    """A row for each test and window, with a column for each seed; a failed seed's is empty."""
-    card, records = model.card, model.records
-    classes = np.array([*card["classes"], ""], object)
-    origin = dict(
-        recording=np.array(card["recordings"], object)[records["recording"]],
-        start=records["start"],
-        label=classes[records["labels"]],
-    )
-    return pd.concat(
-        pd.DataFrame(
-            dict(variant=card["variant"], test=test, fold=card["fold"], **origin)
-            | {f"seed_{seed}": classes[row] for seed, row in enumerate(predicted)}
-        )
-        for test, predicted in zip(card["tests"], records["predictions"], strict=True)
-    )
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -59,4 +29,4 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def _write(run: Run, name: str, table: pd.DataFrame) -> None:
-    storage.write_text(run.directory / name, to_csv(table))
+    files.write_text(run.directory / name, to_csv(table))

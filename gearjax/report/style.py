@@ -28,6 +28,17 @@ class Drawing(NamedTuple):
     figure: Figure
 
 
+class Subject(NamedTuple):
+    """The model that figures show in detail, by names that the fonts can draw."""
+
+    variant: str
+    fold: str
+    classes: list[str]
+    sensors: list[str]
+    sample_rate: float | None  # Hz
+    denoises: bool
+
+
 def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from gearjax import devices
+from gearjax.runtime import devices
 
 
 def in_chunks(function: Callable[[Array], Array], x: Array, size: int) -> Array:

@@ -9,8 +9,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from gearjax import devices
 from gearjax.errors import InputError
+from gearjax.runtime import devices
 from gearjax.signal import lanczos
 from gearjax.signal.chunks import in_chunks, on_every_core
 

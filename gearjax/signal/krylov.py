@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from gearjax import devices
+from gearjax.runtime import devices
 
 Operator = Callable[[Array], Array]  # (batch, size) to (batch, size)
 

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from gearjax import devices
 from gearjax.errors import InputError
+from gearjax.runtime import devices
 from gearjax.signal.chunks import in_chunks
 
 IMAGE_SIZE = 64

@@ -11,7 +11,7 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gearjax import devices
+from gearjax.runtime import devices
 
 # Eigenvalues are sought within this factor of the trace, to float32 precision.
 _RANGE = 1e-14

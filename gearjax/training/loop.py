@@ -1,126 +1,108 @@
-"""Trains all seeds epoch by epoch, with checkpoints, and runs the trained networks."""
+"""Trains many members epoch by epoch. A member is one seed with its own `Hyper`."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import log_softmax, logsumexp
 
-from gearjax import devices
-from gearjax.models import Network
-from gearjax.preprocess import Inputs
-from gearjax.runs import HISTORY
-from gearjax.training import step
+from gearjax.inputs.preprocess import Inputs
+from gearjax.runtime import devices
+from gearjax.training import ensemble, step
 from gearjax.training.seeds import Seeds
-from gearjax.training.sources import Source
+from gearjax.training.sources import Sources
+from gearjax.training.trainer import Hyper, Trainer
 
 _SAVING_SHARE = 0.02  # of the training time, at most
+
+Member = tuple[int, Hyper]
 
 
 class Progress(NamedTuple):
     """All that is needed to go on from the end of an epoch."""
 
-    state: list[np.ndarray]  # the leaves of `step.State`, each (seeds, ...)
-    history: np.ndarray  # (seeds, epochs so far, HISTORY)
-    seconds: float
+    state: dict[str, np.ndarray]  # the leaves of `step.State` by path, each (members, ...)
+    history: np.ndarray  # (members, epochs so far, 4): loss and accuracy, training then validation
+    seconds: np.ndarray  # (members,): each one's share of the time
 
 
 class Trained(NamedTuple):
-    variables: step.Variables  # arrays (seeds, ...)
-    history: np.ndarray  # (seeds, epochs, HISTORY)
-    seconds: float
-
-    @property
-    def finite(self) -> np.ndarray:
-        """(seeds,): whether the loss and the weights stayed finite."""
-        arrays = [self.history[..., 0], *jax.tree.leaves(self.variables)]
-        return np.all([np.isfinite(x).reshape(len(x), -1).all(1) for x in arrays], 0)
+    variables: step.Variables  # arrays (members, ...)
+    history: np.ndarray
+    seconds: np.ndarray
 
 
-def fitting_group(trainer: step.Trainer, source: Source) -> int:
-    """Seeds in one `vmap`: one on a CPU, to stay in cache; elsewhere as many as memory holds."""
+def fitting_group(trainer: Trainer, hyper: Hyper, sources: Sources) -> int:
+    """Members in one `vmap`: one on a CPU, to stay in cache; elsewhere as many as memory holds."""
     if devices.on_cpu():
         return 1
 
-    def saved_for_gradient(source: Source) -> Any:
-        variables = step.initialise(trainer, jax.numpy.int32(0), source).variables
-        indices, weights = step.batches(trainer, jax.random.key(0), len(source.labels))
-        batch = indices[0], weights[0], jax.random.key(0)
-        pullback = jax.vjp(lambda v: step.objective(trainer, v, source, batch)[0], variables)[1]
-        return variables, pullback
+    def saved_for_gradient(seed: jax.Array, sources: Sources) -> Any:
+        state = step.initialise(trainer, (seed, hyper), sources)
+        draws = step.draws(trainer, seed, seed, len(sources.labelled.label))
+        others = trainer, state, hyper, sources, jax.tree.map(lambda x: x[0], draws)
+        pullback = jax.vjp(lambda x: step.objective(x, *others)[0], state.trained)[1]
+        return state.trained, pullback
 
-    saved = jax.tree.leaves(jax.eval_shape(saved_for_gradient, source))
+    saved = jax.tree.leaves(jax.eval_shape(saved_for_gradient, np.int32(0), sources))
     # Gradients, Adam's moments and temporaries come on top of what the forward pass saves.
     return max(1, devices.free_memory() // (8 * sum(x.size * x.dtype.itemsize for x in saved)))
 
 
 def train(
-    trainer: step.Trainer,
-    seeds: Seeds,
-    source: Source,
+    trainer: Trainer,
+    members: Sequence[Member],
+    group: int,
+    sources: Sources,
     validation: tuple[list[Inputs], np.ndarray],
     resume: Progress | None = None,
     save: Callable[[Progress], None] = lambda progress: None,
     report: Callable[[np.ndarray], None] = lambda history: None,
 ) -> Trained:
     """Trains to the last epoch. `validation` is input chunks and labels; it only draws curves."""
-    source, (chunks, labels) = seeds.share(source), validation
-    numbers = seeds.scatter(np.arange(seeds.count, dtype="i4"))
-    states = seeds.map(step.initialise, trainer, numbers, source, once=True)
-    history, seconds = np.zeros((seeds.count, 0, len(HISTORY))), 0.0
+    seeds = Seeds(len(members), group, all_hosts=True)
+    sources, (chunks, labels) = seeds.share(sources), validation
+    placed = seeds.scatter(stacked(members))
+    hypers = [hyper for _, hyper in placed]
+    states = seeds.map(step.initialise, trainer, placed, sources, once=True)
+    history, earlier = np.zeros((seeds.count, 0, 4)), np.zeros(seeds.count)
     if resume:
-        states = seeds.scatter(jax.tree.unflatten(jax.tree.structure(states[0]), resume.state))
-        history, seconds = resume.history, resume.seconds
+        leaves = [resume.state[path] for path in by_path(states[0])]
+        states = seeds.scatter(jax.tree.unflatten(jax.tree.structure(states[0]), leaves))
+        history, earlier = resume.history, resume.seconds
 
-    started, next_save = time.perf_counter() - seconds, 0.0
+    started, next_save, seconds = time.perf_counter(), 0.0, earlier
     for epoch in range(history.shape[1], trainer.epochs):
-        stepped = seeds.map(step.train_epoch, trainer, states, source, np.int32(epoch))
+        current = list(zip(states, hypers, strict=True))
+        stepped = seeds.map(step.train_epoch, trainer, current, sources, np.int32(epoch))
         states = [state for state, _ in stepped]
         scores = np.full((seeds.count, 2), np.nan)
         if len(labels):
             variables = [state.variables for state in states]
-            logits = infer(trainer.network, seeds, variables, chunks, len(labels), features=False)[
-                0
-            ]
-            scores = softmax_scores(logits, labels)
+            outputs = ensemble.infer(trainer.network, seeds, variables, chunks, len(labels), False)
+            scores = ensemble.softmax_scores(outputs.logits, labels)
         row = np.concatenate([seeds.gather([metrics for _, metrics in stepped]), scores], 1)
         history = np.concatenate([history, row[:, None]], 1)
 
         now = time.perf_counter()
-        seconds = now - started
+        seconds = earlier + (now - started) / seeds.count
         if epoch + 1 == trainer.epochs or seeds.agree(now >= next_save):
-            save(Progress(jax.tree.leaves(seeds.gather(states)), history, seconds))
+            save(Progress(by_path(seeds.gather(states)), history, seconds))
             next_save = now + (time.perf_counter() - now) / _SAVING_SHARE
         report(history)
     return Trained(seeds.gather([state.variables for state in states]), history, seconds)
 
 
-def infer(
-    network: Network,
-    seeds: Seeds,
-    variables: list[step.Variables],
-    chunks: Iterable[Inputs],
-    count: int,
-    features: bool = True,
-) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """Logits (seeds, count, towers, classes), and for each tower (seeds, count, features)."""
-    parts = []
-    for chunk in chunks:
-        rounds = seeds.map(step.infer, network, variables, seeds.share(chunk))
-        parts.append(seeds.gather([(logits, each if features else ()) for logits, each in rounds]))
-    return jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts)
+def stacked(members: Sequence[Member]) -> tuple[np.ndarray, Hyper]:
+    """The seeds (members,), and their `Hyper`s with that axis in front."""
+    seeds, hypers = zip(*members, strict=True)
+    return np.array(seeds, "i4"), jax.tree.map(lambda *each: np.stack(each), *hypers)
 
 
-def log_probabilities(logits: np.ndarray) -> np.ndarray:
-    """(..., towers, classes) to (..., classes): the log of the towers' mean probability."""
-    with np.errstate(all="ignore"):  # a diverged seed is reported by its status
-        return logsumexp(log_softmax(logits, -1), -2) - np.log(logits.shape[-2])
-
-
-def softmax_scores(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Cross-entropy and accuracy (seeds, 2) from (seeds, windows, towers, classes)."""
-    logs = log_probabilities(logits)
-    losses = -logs[:, np.arange(len(labels)), labels]
-    return np.stack([losses.mean(1), (logs.argmax(-1) == labels).mean(1)], 1)
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves in their order, by names such as "variables|params|logits_0|bias"."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="|"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

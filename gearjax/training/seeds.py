@@ -11,7 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from gearjax import devices
+from gearjax.runtime import devices
 
 _EACH, _SHARED = PartitionSpec("seeds"), PartitionSpec()
 

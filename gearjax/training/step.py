@@ -1,133 +1,152 @@
-"""Training and inference for one seed. Every key derives from the seed and the epoch alone."""
+"""Training for one seed, as pure functions. Every key derives from the seed and the epoch alone."""
 
-from dataclasses import dataclass
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from flax.core import DenyList, meta
 from jax import Array, lax
 
-from gearjax import devices
-from gearjax.models import Network
-from gearjax.preprocess import CHUNK, Inputs
-from gearjax.training.sources import Source
+from gearjax.models.network import LASTING, LOSSES, Outputs
+from gearjax.training.methods import Batch, Sizes, Step
+from gearjax.training.sources import Sources
+from gearjax.training.trainer import Hyper, Trainer
 
 Variables = dict[str, Any]  # "params", and collections such as "batch_stats"
-
-
-@dataclass(frozen=True)
-class Trainer:
-    """Everything about a training that is fixed at compile time."""
-
-    network: Network
-    epochs: int = 50
-    batch_size: int = 32
-    learning_rate: float = 1e-3
-    decay: float = 0.0
-    schedule: str = "constant"
-    weight_decay: float = 0.0
-    label_smoothing: float = 0.0
-    loss: str = "cross_entropy"
-    min_epoch_windows: int = 0
-
-    def epoch_windows(self, windows: int) -> int:
-        """A small set is passed over several times an epoch if `min_epoch_windows` asks."""
-        return windows * max(1, round(self.min_epoch_windows / windows))
-
-    def optimiser(self, windows: int) -> optax.GradientTransformation:
-        steps = self.epochs * -(-self.epoch_windows(windows) // self.batch_size)
-        cosine = optax.warmup_cosine_decay_schedule(0.0, 1.0, steps // 20, steps)
-
-        def rate(step: Any) -> Array:
-            shape = cosine(step) if self.schedule == "cosine" else 1.0
-            return self.learning_rate * shape / (1 + self.decay * step)
-
-        # Epsilon and the decay formula are those of the Keras that the papers used.
-        return optax.adamw(rate, eps=1e-7, weight_decay=self.weight_decay)
-
-    def losses(self, logits: Array, labels: Array) -> Array:
-        """(batch, towers) from (batch, towers, classes): each tower has a loss of its own."""
-        targets = jnp.broadcast_to(jax.nn.one_hot(labels, logits.shape[-1])[:, None], logits.shape)
-        if self.loss == "cosine":
-            return optax.cosine_distance(logits, targets, epsilon=1e-6)
-        smoothed = optax.smooth_labels(targets, self.label_smoothing)
-        return optax.softmax_cross_entropy(logits, smoothed)
 
 
 class State(NamedTuple):
     seed: Array
     variables: Variables
-    optimiser: optax.OptState
+    method_params: Any
+    method_state: Any
+    optimizer: optax.OptState
+
+    @property
+    def trained(self) -> tuple[Any, Any]:
+        """What the optimiser changes."""
+        return self.variables["params"], self.method_params
 
 
-def initialise(trainer: Trainer, seed: Array, source: Source) -> State:
+class Draw(NamedTuple):
+    """What is random in one step."""
+
+    indices: Array  # (batch,) of labelled windows
+    weight: Array  # (batch,)
+    key: Array
+    progress: Array
+
+
+def initialise(trainer: Trainer, member: tuple[Array, Hyper], sources: Sources) -> State:
     """Fresh weights for a seed."""
-    key = jax.random.fold_in(_key(seed), 0)
-    inputs = jax.eval_shape(source.batch, jnp.zeros(1, "i4"), key)
-    variables = trainer.network.lazy_init(key, inputs)
-    optimiser = trainer.optimiser(len(source.labels))
-    return State(seed, dict(variables), optimiser.init(variables["params"]))
+    seed, hyper = member
+    key, source = jax.random.fold_in(_key(seed), 0), sources.labelled
+    views = jax.eval_shape(source.windows.draw, jnp.zeros(1, "i4"), key, hyper.strengths).views
+    variables = meta.unbox(dict(trainer.network.lazy_init(key, views, mutable=LASTING)))
+    features = jax.eval_shape(trainer.network.apply, variables, views).features
+    sizes = Sizes(tuple(x.shape[1] for x in features), trainer.network.classes, trainer.conditions)
+    own_params, own_state = trainer.make_method().init(jax.random.fold_in(key, 1), sizes)
+    optimizer = trainer.make_optimizer(hyper, len(source.label))
+    moments = optimizer.init((variables["params"], own_params))
+    return State(seed, variables, own_params, own_state, moments)
 
 
-def batches(trainer: Trainer, key: Array, windows: int) -> tuple[Array, Array]:
-    """An epoch's indices and weights, both (steps, batch). Fillers of the last batch weigh zero."""
+def draws(trainer: Trainer, seed: Array, epoch: Array, windows: int) -> Draw:
+    """An epoch's draws, each with an axis of steps. Fillers of the last batch weigh zero."""
+    order_key, step_key = jax.random.split(jax.random.fold_in(_key(seed), epoch + 1))
     count = trainer.epoch_windows(windows)
     size = min(trainer.batch_size, count)
-    places = jnp.arange(-(-count // size) * size).reshape(-1, size)
-    return jax.random.permutation(key, count)[places % count] % windows, places < count
+    steps = math.ceil(count / size)
+    places = jnp.arange(steps * size).reshape(steps, size)
+    return Draw(
+        jax.random.permutation(order_key, count)[places % count] % windows,
+        (places < count).astype("f4"),
+        jax.random.split(step_key, steps),
+        (epoch + jnp.arange(steps) / steps) / trainer.epochs,
+    )
 
 
 def objective(
-    trainer: Trainer, variables: Variables, source: Source, batch: tuple[Array, Array, Array]
-) -> tuple[Array, tuple[Variables, Array]]:
-    """A batch's loss; also the updated collections, and its summed loss and hits."""
-    indices, weights, key = batch
-    data_key, dropout_key = jax.random.split(key)
-    outputs, updated = trainer.network.apply(
-        variables,
-        source.batch(indices, data_key),
-        train=True,
-        rngs={"dropout": dropout_key},
-        mutable=[name for name in variables if name != "params"],
-    )
-    labels = source.labels[indices]
-    losses = trainer.losses(outputs.logits, labels) * weights[:, None]
-    hits = (jax.nn.softmax(outputs.logits).mean(1).argmax(-1) == labels) & weights
-    sums = jnp.stack([losses.mean(1).sum(), hits.sum()])
-    return losses.sum() / weights.sum(), (dict(updated), sums)
+    trained: tuple[Any, Any],
+    trainer: Trainer,
+    state: State,
+    hyper: Hyper,
+    sources: Sources,
+    draw: Draw,
+) -> tuple[Array, tuple[State, Array]]:
+    """A step's loss at the parameters `trained`; also the next state, and [loss, hits] summed."""
+    data_key, dropout_key, method_key, pick_key, target_key = jax.random.split(draw.key, 5)
+    batch = sources.labelled.batch(draw.indices, draw.weight, data_key, hyper.strengths)
+    target = None
+    if sources.target is not None:
+        picks = jax.random.randint(pick_key, draw.indices.shape, 0, len(sources.target.label))
+        target = sources.target.batch(picks, jnp.ones(len(picks)), target_key, hyper.strengths)
+
+    def supervised(logits: Array, batch: Batch) -> Array:
+        losses = trainer.losses(logits, batch.label, hyper.label_smoothing)
+        return jnp.sum(losses * batch.weight[:, None]) / batch.weight.sum()
+
+    forward = _Forward(trainer, state.variables | {"params": trained[0]}, hyper, dropout_key)
+    step = Step(batch, target, forward, supervised, method_key, draw.progress)
+    loss, logits, method_state = trainer.make_method().loss(trained[1], state.method_state, step)
+    loss += forward.sown_loss
+
+    hits = jax.nn.softmax(logits).mean(1).argmax(-1) == batch.label
+    sums = jnp.stack([loss * batch.weight.sum() / logits.shape[1], jnp.sum(hits * batch.weight)])
+    return loss, (state._replace(variables=forward.variables, method_state=method_state), sums)
 
 
 def train_epoch(
-    trainer: Trainer, state: State, source: Source, epoch: Array
+    trainer: Trainer, member: tuple[State, Hyper], sources: Sources, epoch: Array
 ) -> tuple[State, Array]:
     """One pass over the training set. Returns the new state, and [loss, accuracy]."""
-    optimiser = trainer.optimiser(len(source.labels))
+    (state, hyper), windows = member, len(sources.labelled.label)
+    optimizer = trainer.make_optimizer(hyper, windows)
 
-    def step(state: State, batch: tuple[Array, Array, Array]) -> tuple[State, Array]:
-        def loss(params: Any) -> tuple[Array, tuple[Variables, Array]]:
-            return objective(trainer, state.variables | {"params": params}, source, batch)
+    def step(state: State, draw: Draw) -> tuple[State, Array]:
+        gradient = jax.grad(objective, has_aux=True)
+        gradients, (after, sums) = gradient(state.trained, trainer, state, hyper, sources, draw)
+        updates, moments = optimizer.update(gradients, state.optimizer, state.trained)
+        params, method_params = optax.apply_updates(state.trained, updates)
+        variables = after.variables | {"params": params}
+        return State(state.seed, variables, method_params, after.method_state, moments), sums
 
-        params = state.variables["params"]
-        gradients, (updated, sums) = jax.grad(loss, has_aux=True)(params)
-        updates, moments = optimiser.update(gradients, state.optimiser, params)
-        variables = {**updated, "params": optax.apply_updates(params, updates)}
-        return State(state.seed, variables, moments), sums
-
-    order_key, step_key = jax.random.split(jax.random.fold_in(_key(state.seed), epoch + 1))
-    indices, weights = batches(trainer, order_key, len(source.labels))
-    state, sums = lax.scan(
-        step, state, (indices, weights, jax.random.split(step_key, len(indices)))
-    )
-    return state, sums.sum(0) / weights.sum()
+    state, sums = lax.scan(step, state, draws(trainer, state.seed, epoch, windows))
+    return state, sums.sum(0) / trainer.epoch_windows(windows)
 
 
-def infer(network: Network, variables: Variables, chunk: Inputs) -> tuple[Array, tuple[Array, ...]]:
-    """Logits (CHUNK, towers, classes), and features (CHUNK, features) for each tower."""
-    size = 32 if devices.on_cpu() else CHUNK  # a CPU is faster on what fits in its cache
-    parts = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), chunk)
-    outputs = lax.map(lambda part: network.apply(variables, part)[:2], parts)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), outputs)
+class _Forward:
+    """The network within one step. It gathers what its calls leave: statistics and sown losses."""
+
+    def __init__(self, trainer: Trainer, variables: Variables, hyper: Hyper, key: Array) -> None:
+        self.variables, self.sown_loss = variables, jnp.zeros(())
+        self._trainer, self._hyper, self._key = trainer, hyper, key
+
+    def __call__(self, batch: Batch, track: bool = True) -> Outputs:
+        params, inputs = self.variables["params"], batch.inputs
+        if self._trainer.precision == "bfloat16":
+            params, inputs = _cast((params, inputs), jnp.bfloat16)
+        outputs, written = self._trainer.network.apply(
+            self.variables | {"params": params},
+            inputs,
+            batch.present,
+            train=True,
+            dropout_rate=self._hyper.dropout,
+            rngs={"dropout": self._key},
+            mutable=DenyList("params"),
+        )
+        self._key = jax.random.fold_in(self._key, 0)
+        for loss in jax.tree.leaves([written.get(name) for name in LOSSES]):
+            self.sown_loss += jnp.mean(loss)
+        if track:
+            self.variables = {name: written.get(name, x) for name, x in self.variables.items()}
+        return _cast(outputs, jnp.float32)
+
+
+def _cast(tree: Any, dtype: Any) -> Any:
+    return jax.tree.map(lambda x: x.astype(dtype) if jnp.issubdtype(x, jnp.floating) else x, tree)
 
 
 def _key(seed: Array) -> Array:

@@ -138,10 +138,10 @@ def test_trimmed_copies_are_one_take_in_every_protocol(random):
 
 def test_only_a_split_that_changes_gets_a_checksum(random):
     apart, copied = (cuts(random, [(0, 5000), (start, 12000)]) for start in (5000, 100))
-    assert not folds(apart)[0].checksums()
-    assert folds(copied)[0].checksums()
+    assert not folds(apart)[0].decisions
+    assert folds(copied)[0].decisions
     (papers,) = folds(copied, split="random")
-    assert shared_samples(copied, papers) and not papers.checksums()
+    assert shared_samples(copied, papers) and not papers.decisions
 
 
 def test_copies_stay_together_through_resampling(random):

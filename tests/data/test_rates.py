@@ -6,7 +6,7 @@ import gearjax
 from gearjax import Recording
 from gearjax.data import dataset, rates
 from gearjax.datasets import cwru
-from gearjax.views import spectral_shape
+from gearjax.inputs.views import spectral_shape
 
 
 def decibels(signal, bands=32):
@@ -62,7 +62,7 @@ def test_a_new_file_gets_the_band_that_training_had(tiny, tmp_path, random):
     made = [Recording(random.normal(size=(2, hz)), str(hz), hz) for hz in (6000, 12000)]
     run = gearjax.run(tiny(), tmp_path, recordings=made, verbose=False, report=False)
     model = gearjax.load(run)
-    assert run.models()[0].card["band"] == 6000 / 2.56
+    assert run.models()[0].card.band == 6000 / 2.56
     for x in made:
         whistle = np.sin(2 * np.pi * 2500 * np.arange(x.signal.shape[1]) / x.sample_rate)
         plain, whistling = (

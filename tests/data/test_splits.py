@@ -141,7 +141,7 @@ def test_the_middle_condition_is_by_value(listed, middle):
     recordings = numbered((1000, dict(label=x, condition=at)) for x in "ab" for at in listed)
     (fold,) = Protocols(recordings, 50).folds(["unseen_condition"])
     assert {recordings[i].condition for i in fold.test.recording} == {middle}
-    assert bool(fold.checksums()) == (middle != listed[1])
+    assert bool(fold.decisions) == (middle != listed[1])
 
 
 def test_no_class_goes_untested(caplog):

@@ -6,9 +6,9 @@ import pytest
 from jax import lax
 from scipy.special import expit
 
-from gearjax import devices
 from gearjax.models import GRU, ConvStack
 from gearjax.models.network import dropout
+from gearjax.runtime import devices
 
 
 def random_like(tree, random):

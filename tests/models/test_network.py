@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 
 import gearjax
-from gearjax import build, config, settings
-from gearjax.training.step import Trainer
+from gearjax.config import dotted
+from gearjax.inputs.preprocess import Preprocess
+from gearjax.models import build
+from gearjax.training.trainer import Trainer
 
 
 def built(study, sensors, **changes):
-    values = settings.checked(config.flatten(gearjax.load_config(study)) | changes)
-    return build.network(values, 4), build.preprocess(values, [f"s{i}" for i in range(sensors)])
+    settings = dotted.changed(dotted.checked(gearjax.load_config(study)), changes)
+    steps = Preprocess.of(settings, [f"s{i}" for i in range(sensors)])
+    return build.network(settings.model, 4), steps.shapes()
 
 
-def stage_widths(network, steps):
-    outputs = jax.eval_shape(
-        network.init_with_output, jax.random.key(0), build.input_shapes(steps)
-    )[0]
+def stage_widths(network, views):
+    outputs = jax.eval_shape(network.init_with_output, jax.random.key(0), views)[0]
     return {name: x.shape[1] for name, x in outputs.stages.items()}
 
 
@@ -42,8 +43,8 @@ def test_the_fusion_cnn_has_the_papers_shapes():
     ("level", "encoders", "towers"), [("data", 1, 1), ("feature", 3, 1), ("decision", 3, 3)]
 )
 def test_the_fusion_level_is_where_branches_meet(level, encoders, towers):
-    network, steps = built("pcnn_gru", 3, **{"model.fusion_level": level})
-    names = jax.eval_shape(network.init, jax.random.key(0), build.input_shapes(steps))["params"]
+    network, views = built("pcnn_gru", 3, **{"model.fusion_level": level})
+    names = jax.eval_shape(network.init, jax.random.key(0), views)["params"]
     counts = [
         sum(name.startswith(kind) for name in names) for kind in ("encoder", "temporal", "logits")
     ]
@@ -53,14 +54,13 @@ def test_the_fusion_level_is_where_branches_meet(level, encoders, towers):
 def test_decision_level_towers_learn_apart(random):
     network = gearjax.models.Network(4, (None,), "decision", hidden=3)
     x = random.normal(size=(8, 2, 16, 1)).astype("f4")
+    trainer = Trainer.of(dotted.checked({}), 4)
     variables = network.init(jax.random.key(0), [x])
 
     @jax.jit
     @jax.grad
     def gradient(variables, x):
-        return (
-            Trainer(network).losses(network.apply(variables, [x]).logits, jnp.arange(8) % 4).sum()
-        )
+        return trainer.losses(network.apply(variables, [x]).logits, jnp.arange(8) % 4, 0).sum()
 
     before, after = (
         gradient(variables, x * np.reshape(gains, (2, 1, 1)))["params"]

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from jax import lax
 
-from gearjax import devices
 from gearjax.models import tiles
 from gearjax.models.rewrite import call_fast
+from gearjax.runtime import devices
 
 
 class Layer(nn.Module):

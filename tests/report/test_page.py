@@ -10,10 +10,11 @@ import pytest
 from matplotlib import font_manager
 
 import gearjax
-from gearjax import storage
+from gearjax.config import dotted
 from gearjax.datasets.simulated import simulated
 from gearjax.report import origins, page
-from gearjax.runs import Run
+from gearjax.runs import directories
+from gearjax.runs.run import Run
 
 FIGURES = "confusion curves denoising seeds snr spectra stft tsne variants waveforms".split()
 
@@ -48,22 +49,20 @@ def test_the_report_has_every_figure_keeps_names_as_text_and_redraws(tiny, tmp_p
 def stored(tmp_path):
     """A run of the variants "softmax" and "svc" on simulated data, without its exhibits."""
     source = Path(__file__).parent.parent / "stored/format1"
-    return Run(shutil.copytree(source, tmp_path / "run", ignore=lambda *_: ["exhibits.npz"]))
+    run = Run(shutil.copytree(source, tmp_path / "run", ignore=lambda *_: ["exhibits.npz"]))
+    with directories.claim(run.directory, run.manifest):
+        return Run(run.directory)
 
 
-def rewrite(model, settings=(), **changes):
-    """As if the model had been trained so."""
-    card = model.card | changes
-    card["settings"] |= dict(settings)
-    for row in card["results"]:
-        row |= {key: card["settings"][f"data.{key}"] for key in ("dataset", "split")}
-    (model.folder / "model.json").write_text(json.dumps(card))
-    (model.folder / "checksums.json").unlink()
-    storage.seal(model.folder)
+def rewrite(run, index, settings):
+    """As if that model had been trained so."""
+    entry = run.manifest.entries[index]
+    changed = dotted.changed(entry.settings, settings)
+    run.manifest.entries[index] = entry.model_copy(update={"settings": changed})
 
 
 def test_variants_on_two_datasets_are_named_so_and_not_paired(stored):
-    rewrite(stored.models()[1], {"data.dataset": "phm09"})
+    rewrite(stored, 1, {"data.dataset": "phm09"})
     page.write(stored)
     html = (stored.directory / "report.html").read_text("utf-8")
     assert "<h1>stored on simulated and phm09</h1>" in html
@@ -87,17 +86,17 @@ def test_variants_on_two_datasets_are_named_so_and_not_paired(stored):
 def test_only_the_same_test_windows_are_one_test_set(
     stored, monkeypatch, settings, shift, test_sets
 ):
+    rewrite(stored, 1, settings)
     models = stored.models()
-    models[1].card["settings"] |= settings
-    models[1].records["start"] += shift
+    models[1].tested.start[:] += shift
     monkeypatch.setattr(stored, "models", lambda: models)
     assert origins.describe(stored)["test_set"].nunique() == test_sets
 
 
 def test_variants_on_two_folders_are_told_apart(stored):
-    for model, root in zip(stored.models(), ["/rigs/old", "/rigs/new"], strict=True):
-        rewrite(model, {"data.dataset": "folder", "data.root": root})
-    stored.manifest["config"]["variants"]["svc"]["data.root"] = "/rigs/new"
+    for index, root in enumerate(["/rigs/old", "/rigs/new"]):
+        rewrite(stored, index, {"data.dataset": "folder", "data.root": root})
+    stored.manifest.config.variants["svc"]["data.root"] = "/rigs/new"
     results = origins.describe(stored)
     assert results["data"].unique().tolist() == ["folder (old)", "folder (new)"]
     assert results["test_set"].nunique() == 2
@@ -109,7 +108,9 @@ def test_names_get_a_font_that_has_them_or_a_number(stored, monkeypatch, caplog)
     own = [x for x in manager.ttflist if Path(x.fname).is_relative_to(matplotlib.get_data_path())]
     monkeypatch.setattr(manager, "ttflist", own)
     monkeypatch.setattr(font_manager, "findSystemFonts", list)
-    rewrite(stored.models()[0], classes=["正常", "磨损", "の", "износ"])
+    (card,) = stored.directory.glob("trials/*/card.json")
+    names = dict(classes=["正常", "磨损", "の", "износ"])
+    card.write_text(json.dumps(json.loads(card.read_text()) | names))
     labels, save = {}, page._save
 
     def record(drawing, folder):

@@ -5,8 +5,9 @@ import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gearjax import InputError, devices, signal
+from gearjax import InputError, signal
 from gearjax.io.readers import read
+from gearjax.runtime import devices
 from gearjax.signal.krylov import start_vector
 
 TIME = np.arange(1024)

@@ -1,163 +1,168 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 import gearjax
-from gearjax import build, config, devices, settings, signal, views
-from gearjax.models import GRU, ConvStack, Network
-from gearjax.preprocess import Preprocess
-from gearjax.training import loop, step
-from gearjax.training.seeds import Seeds
-from gearjax.training.sources import Augment, Augmented, Prepared
+from gearjax import signal
+from gearjax.config import dotted, sections, variants
+from gearjax.config.plugins import Part
+from gearjax.experiment import plan
+from gearjax.inputs.preprocess import Inputs
+from gearjax.runtime import devices
+from gearjax.training import ensemble, fit, loop, step
+from gearjax.training.sources import Prepared, Source, Sources
+from gearjax.training.trainer import Hyper, Trainer
 
-NETWORK = Network(3, (ConvStack((4,), batch_norm=True),), temporal=GRU(3), dropout=0.4, hidden=8)
-TRAINER = step.Trainer(NETWORK, epochs=3, batch_size=16, decay=0.02)
+SETTINGS = dotted.checked(
+    {
+        "model.encoder": dict(target="gearjax.models:ConvStack", features=[4], batch_norm=True),
+        "model.temporal": dict(target="gearjax.models:GRU", features=3),
+        "model.dropout": 0.4,
+        "model.hidden": 8,
+        "train.epochs": 3,
+        "train.batch_size": 16,
+        "train.decay": 0.02,
+    }
+)
+TRAINER, HYPER = Trainer.of(SETTINGS, classes=3), Hyper.of(SETTINGS)
 
 
 @pytest.fixture(scope="module")
-def source():
+def sources():
     x = np.random.default_rng(0).normal(size=(37, 1, 32, 1)).astype("f4")
-    return Prepared((jnp.asarray(x),), jnp.arange(37) % 3)
+    inputs = Inputs((jnp.asarray(x),), jnp.ones((37, 1), bool))
+    return Sources(Source(Prepared(inputs), np.arange(37) % 3, np.zeros(37, int)))
 
 
-def train(source, count, group, **options):
-    return loop.train(TRAINER, Seeds(count, group), source, ([], np.zeros(0)), **options)
+def train(sources, count, group, trainer=TRAINER, **options):
+    members = [(seed, HYPER) for seed in range(count)]
+    return loop.train(trainer, members, group, sources, ([], np.zeros(0)), **options)
 
 
-def test_a_seed_among_others_matches_that_seed_alone(source):
-    together, alone = train(source, 3, group=3), train(source, 3, group=1)
+def test_a_seed_among_others_matches_that_seed_alone(sources):
+    together, alone = train(sources, 3, group=3), train(sources, 3, group=1)
     np.testing.assert_allclose(together.history[..., 0], alone.history[..., 0], atol=1e-4)
-    np.testing.assert_array_equal(train(source, 2, group=1).history, alone.history[:2])
+    np.testing.assert_array_equal(train(sources, 2, group=1).history, alone.history[:2])
     assert len(np.unique(alone.history[:, 0, 0])) == 3
 
 
-def test_seeds_differ_in_weights_order_and_dropout(source):
+def test_settings_in_one_vmap_match_each_alone(sources):
+    changes = [{"train.learning_rate": 0.03, "model.dropout": 0.5}, {"model.dropout": 0}]
+    changes += [{"train.weight_decay": 9, "train.label_smoothing": 0.3, "train.decay": 0}]
+    members = [(0, Hyper.of(dotted.changed(SETTINGS, x))) for x in changes]
+    together, alone = (
+        loop.train(TRAINER, members, group, sources, ([], np.zeros(0))).history[..., 0]
+        for group in (3, 1)
+    )
+    np.testing.assert_allclose(together, alone, atol=1e-4)
+    assert len(np.unique(alone[:, -1].round(3))) == 3
+
+
+def test_seeds_differ_in_weights_order_and_dropout(sources):
     first, second = jax.jit(
-        lambda: [step.initialise(TRAINER, jnp.int32(seed), source) for seed in (0, 1)]
+        lambda: [step.initialise(TRAINER, (jnp.int32(seed), HYPER), sources) for seed in (0, 1)]
     )()
     assert not np.allclose(*(x.variables["params"]["hidden_0"]["kernel"] for x in (first, second)))
 
-    def losses_from_the_same_weights(trainer):
-        epoch = jax.jit(
-            lambda seed: step.train_epoch(trainer, first._replace(seed=seed), source, 0)[1][0]
-        )
-        return [float(epoch(seed)) for seed in (0, 1)]
+    def losses_from_the_same_weights(trainer, hyper):
+        def loss(seed):
+            return step.train_epoch(trainer, (first._replace(seed=seed), hyper), sources, 0)[1][0]
 
-    only_order = step.Trainer(NETWORK.copy(dropout=0, parent=None), batch_size=16)
-    only_dropout = step.Trainer(NETWORK, batch_size=37)
-    for trainer in (only_order, only_dropout):
-        assert abs(np.diff(losses_from_the_same_weights(trainer))) > 1e-4
+        return list(map(jax.jit(loss), (0, 1)))
+
+    only_order = TRAINER, HYPER._replace(dropout=0.0)
+    only_dropout = replace(TRAINER, batch_size=37), HYPER
+    for case in (only_order, only_dropout):
+        assert abs(np.diff(losses_from_the_same_weights(*case))) > 1e-4
 
 
 @pytest.mark.parametrize(
     ("windows", "least", "times"), [(37, 0, 1), (32, 0, 1), (5, 0, 1), (10, 30, 3)]
 )
 def test_an_epoch_weighs_every_window_equally(windows, least, times):
-    trainer = step.Trainer(NETWORK, batch_size=16, min_epoch_windows=least)
-    indices, weights = step.batches(trainer, jax.random.key(0), windows)
-    assert np.bincount(indices[weights]).tolist() == [times] * windows
+    draws = step.draws(replace(TRAINER, min_epoch_windows=least), 0, 0, windows)
+    assert np.bincount(draws.indices[draws.weight > 0]).tolist() == [times] * windows
 
 
 def test_the_rate_decays_as_in_keras():
-    optimiser = TRAINER.optimiser(37)
-    state, sizes = optimiser.init(jnp.zeros(())), []
+    optimizer = TRAINER.make_optimizer(HYPER, 37)
+    state, sizes = optimizer.init(jnp.zeros(())), []
     for _ in range(4):
-        update, state = optimiser.update(jnp.ones(()), state, jnp.zeros(()))
+        update, state = optimizer.update(jnp.ones(()), state, jnp.zeros(()))
         sizes.append(-update)
     np.testing.assert_allclose(sizes, 1e-3 / (1 + 0.02 * np.arange(4)), rtol=1e-4)
 
 
-def test_resuming_equals_not_stopping(source):
+def test_the_cosine_loss_and_label_smoothing_have_their_values():
+    logits, labels = np.array([[[3.0, 4, 0]], [[0, 0, -2]]]), np.array([1, 2])
+    cosine = replace(TRAINER, loss="cosine").losses(logits, labels, 0)
+    np.testing.assert_allclose(cosine, [[1 - 4 / 5], [2]], rtol=1e-6)
+    targets = np.array([[[0.1, 0.8, 0.1]], [[0.1, 0.1, 0.8]]])
+    expected = -(targets * log_softmax(logits, -1)).sum(-1)
+    np.testing.assert_allclose(TRAINER.losses(logits, labels, 0.3), expected, rtol=1e-6)
+
+
+def test_bfloat16_multiplies_in_it_and_keeps_float32_weights(sources):
+    half = replace(TRAINER, precision="bfloat16")
+    plain, rounded = train(sources, 2, 1), train(sources, 2, 1, half)
+    assert {x.dtype for x in jax.tree.leaves(rounded.variables)} == {np.dtype("f4")}
+    assert 0 < np.abs(plain.history[..., 0] - rounded.history[..., 0]).max() < 0.02
+
+
+def test_resuming_equals_not_stopping(sources):
     saved = []
-    whole = train(source, 3, 1, save=saved.append)
+    whole = train(sources, 3, 1, save=saved.append)
     assert saved[0].history.shape[1] == 1
-    resumed = train(source, 3, 1, resume=saved[0])
+    resumed = train(sources, 3, 1, resume=saved[0])
     jax.tree.map(np.testing.assert_array_equal, whole[:2], resumed[:2])
 
 
-def test_a_diverged_seed_is_flagged_and_spoils_no_other(source):
+def test_a_diverged_seed_spoils_no_other(sources):
     saved = []
-    whole = train(source, 3, 3, save=saved.append)
-    state = [np.array(leaf) for leaf in saved[0].state]
-    for leaf in state:
+    whole = train(sources, 3, 3, save=saved.append)
+    state = {path: np.array(leaf) for path, leaf in saved[0].state.items()}
+    for leaf in state.values():
         if leaf.dtype == np.float32:
             leaf[1] = np.nan
-    spoiled = train(source, 3, 3, resume=saved[0]._replace(state=state))
-    assert spoiled.finite.tolist() == [True, False, True]
+    spoiled = train(sources, 3, 3, resume=saved[0]._replace(state=state))
+    assert np.isfinite(spoiled.history[:, -1, 0]).tolist() == [True, False, True]
     np.testing.assert_array_equal(spoiled.history[::2], whole.history[::2])
 
 
-def test_groups_shrink_to_fit_an_accelerator(source, monkeypatch):
+def test_groups_shrink_to_fit_an_accelerator(sources, monkeypatch):
     monkeypatch.setattr(devices, "on_cpu", lambda: False)
     groups = []
     for free in (1, 2**23, 2**33):
         monkeypatch.setattr(devices, "free_memory", lambda free=free: free)
-        groups.append(loop.fitting_group(TRAINER, source))
+        groups.append(loop.fitting_group(TRAINER, HYPER, sources))
     assert 1 == groups[0] < groups[1] < 1000 < groups[2]
-
-
-def augmented(augment, samples):
-    """Windows of 64 in the blocks 0-300 and 300-364 of a signal."""
-    scalers = dict(deviation=np.ones((2, 1)), mean=[0.0], spread=[1.0])
-    starts, blocks = np.array([0, 236, 300]), np.array([[0, 300], [0, 300], [300, 364]])
-    noise = np.random.default_rng(1).normal(size=9999)
-    steps = Preprocess((0, 1), 64, None, (views.waveform,))
-    return jax.device_put(
-        Augmented(steps, augment, samples, starts, blocks, np.arange(3), noise, scalers)
-    )
-
-
-@pytest.mark.parametrize("augment", [Augment(crop=True), Augment(True, 0.3, 3, 0.5, (0, 10), 0.3)])
-def test_augmentation_reads_nothing_outside_a_windows_block(random, augment):
-    for windows, other_block in [([0, 1], slice(300, None)), ([2, 2], slice(300))]:
-        samples = random.normal(size=(2, 364))
-        samples[:, other_block] = np.nan
-        batch = jax.jit(Augmented.batch)(
-            augmented(augment, samples), np.repeat(windows, 200), jax.random.key(0)
-        )[0]
-        assert np.isfinite(batch).all()
-        assert windows == [2, 2] or len(np.unique(batch[:, 0, 0, 0])) > 50
-
-
-def test_augmentation_stays_in_its_ranges():
-    tone = np.tile(np.sin(2 * np.pi * np.arange(364) / 4), (2, 1))
-
-    def draw(**options):
-        source = augmented(Augment(**options), tone)
-        return np.asarray(
-            jax.jit(Augmented.batch)(source, np.zeros(400, int), jax.random.key(0))[0][..., 0]
-        )
-
-    peaks = np.abs(np.fft.rfft(draw(stretch=0.25))).argmax(-1)
-    assert (peaks.min(), peaks.max()) == (13, 20)
-    gains = 10 * np.log10(2 * draw(gain_db=6).var(-1))
-    assert -6.01 < gains.min() < -5.5 and 5.5 < gains.max() < 6.01
-    added = (draw(noise=0.5, snr_db=(0, 0)) - tone[:, :64]).var(-1)
-    assert np.mean(added > 0.01) == pytest.approx(0.5, abs=0.1)
-    assert added[added > 0.01].mean() == pytest.approx(0.5, abs=0.05)
-    silent = (draw(drop_sensor=0.4).std(-1) == 0).sum(1)
-    assert silent.max() == 1 and silent.mean() == pytest.approx(0.4, abs=0.1)
 
 
 @pytest.mark.parametrize("study", ["pcnn_gru", "fusion", "robust"])
 def test_training_lowers_for_cuda_and_tpu(study, monkeypatch):
+    small = {"data.windows_per_class": "10", "denoise.rank": "off"}
+    settings = variants.override(gearjax.load_config(study), small)
+    (trial,) = plan.make({study: settings}).trials.values()
+    steps, trainer, windows = (
+        trial.preprocess,
+        trial.trainer,
+        trial.data.split(trial.preprocess, "train"),
+    )
+    scalers = steps.fit(windows)
+    sources, chunk = fit.make_sources([trial], scalers), next(steps.input_chunks(scalers, windows))
     monkeypatch.setattr(devices, "on_cpu", lambda: False)
-    values = settings.checked(config.flatten(gearjax.load_config(study)))
-    trainer, steps = build.trainer(values, 4), build.preprocess(values, ["a", "b"])
-    inputs = tuple(jnp.zeros((256, *x.shape[1:])) for x in build.input_shapes(steps))
-    source = Prepared(inputs, jnp.zeros(256, int))
-    if augment := build.augment(values):
-        scalers = steps.fit(np.ones((1, 2, steps.length), "f4"))
-        origins = jnp.zeros(256, int), jnp.zeros((256, 2), int), source.labels
-        source = Augmented(steps, augment, jnp.zeros((2, 9999)), *origins, jnp.zeros(9999), scalers)
 
-    def everything(seed, source, inputs):
-        state = step.train_epoch(trainer, step.initialise(trainer, seed, source), source, 0)[0]
-        return step.infer(trainer.network, state.variables, inputs)
+    def everything(seed, sources, chunk):
+        state = step.initialise(trainer, (seed, trial.hyper), sources)
+        state = step.train_epoch(trainer, (state, trial.hyper), sources, 0)[0]
+        return ensemble.infer_chunk(trainer.network, state.variables, chunk)
 
     program = jax.jit(jax.vmap(everything, (0, None, None)))
-    exported = jax.export.export(program, platforms=["cuda", "tpu"])(jnp.arange(10), source, inputs)
+    exported = jax.export.export(program, platforms=["cuda", "tpu"])(jnp.arange(10), sources, chunk)
     assert exported.out_avals[0].shape == (10, 256, 1, 4)
 
 
@@ -166,7 +171,7 @@ def test_signal_functions_lower_for_cuda_and_tpu(platform):
     def everything(x):
         ranks = signal.auto_rank(signal.singular_values(x))
         denoised = signal.hankel_denoise(x), signal.hankel_denoise(x, rank="auto")
-        return ranks, denoised, [getattr(views, name)(x) for name in settings.VIEWS]
+        return ranks, denoised, [Part.of(name, sections.VIEWS).call(x) for name in sections.VIEWS]
 
     exported = jax.export.export(jax.jit(everything), platforms=[platform])(jnp.zeros((4, 1024)))
     assert "lapack" not in exported.mlir_module()

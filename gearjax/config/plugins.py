@@ -1,0 +1,125 @@
+"""Code that a config names. Built-in parts and users' own are named and built the same way."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import json
+import numbers
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gearjax.errors import InputError, blaming
+
+# Lambdas and local classes that were passed as they are, since no import can find them.
+_PASSED: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A function or class, and the arguments to call it with."""
+
+    name: str  # as a config writes it: a built-in name, or "module:name"
+    path: str  # always "module:name"
+    written: str = "{}"  # the arguments as JSON, which can be hashed
+
+    @classmethod
+    def of(cls, value: Any, built_in: Mapping[str, str]) -> "Part":
+        """From a name, or from dict(target=name, **arguments)."""
+        arguments = dict(value) if isinstance(value, dict) else dict(target=value)
+        name = arguments.pop("target", None)
+        if not isinstance(name, str) or not (name in built_in or ":" in name.strip(":")):
+            raise ValueError("no such part")
+        return cls(name, built_in.get(name, name), json.dumps(arguments, sort_keys=True))
+
+    @property
+    def is_plugin(self) -> bool:
+        """Whether its code is the user's, and so may be edited between runs."""
+        return not self.path.startswith(("gearjax.", "optax:"))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {name: _frozen(value) for name, value in json.loads(self.written).items()}
+
+    def plain(self) -> str | dict[str, Any]:
+        arguments = json.loads(self.written)
+        return dict(target=self.name, **arguments) if arguments else self.name
+
+    def takes(self, argument: str) -> bool:
+        return argument in inspect.signature(resolve(self.path)).parameters
+
+    def call(self, *given: Any, **more: Any) -> Any:
+        """Calls the code with `given`, then its own arguments."""
+        fix = "Check its code, and its arguments in the config."
+        with blaming(f"{self.name} failed with the arguments {self.arguments}", fix):
+            return resolve(self.path)(*given, **(more | self.arguments))
+
+    def instance(self, role: str, *methods: str) -> Any:
+        """An object of a class with those methods. A stored config can call nothing else."""
+        kind = resolve(self.path)
+        if not (isinstance(kind, type) and all(hasattr(kind, name) for name in methods)):
+            raise InputError(
+                f"{self.name} is not {role}. Make it a class with {' and '.join(methods)}."
+            )
+        return self.call()
+
+
+def resolve(path: str) -> Any:
+    """Imports the module and returns the named object."""
+    if path in _PASSED:
+        return _PASSED[path]
+    module, _, name = path.partition(":")
+    fix = 'Write "module:name", with the module in the working directory or on PYTHONPATH.'
+    with blaming(f"{path} cannot be imported", fix):
+        return getattr(importlib.import_module(module), name)
+
+
+def plain(value: Any) -> Any:
+    """A config's value as JSON would hold it; code becomes its name."""
+    if isinstance(value, functools.partial) and not value.args:
+        return plain(dict(target=value.func, **value.keywords))
+    if inspect.isclass(value) or (callable(value) and hasattr(value, "__qualname__")):
+        return _name_of(value)
+    if hasattr(value, "items"):
+        return {str(key): plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | numbers.Real):
+        return value
+    raise InputError(
+        f"A config holds plain data, classes and functions, not a {type(value).__name__}. "
+        "Write dict(target=Class, **arguments)."
+    )
+
+
+def source_checksum(path: str) -> str:
+    """The SHA-256 of the file that defines a plug-in; empty if it has none, as in a notebook."""
+    file = getattr(inspect.getmodule(resolve(path)), "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else ""
+
+
+def _name_of(code: Any) -> str:
+    name = f"{code.__module__}:{code.__qualname__}"
+    if getattr(sys.modules.get(code.__module__), code.__qualname__, None) is code:
+        return name
+    number = 1
+    while _PASSED.setdefault(f"{name}#{number}", code) is not code:
+        number += 1
+    return f"{name}#{number}"
+
+
+def _frozen(value: Any) -> Any:
+    """A Flax module's fields must be hashable."""
+    if isinstance(value, dict):
+        from flax.core import FrozenDict
+
+        return FrozenDict({key: _frozen(item) for key, item in value.items()})
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

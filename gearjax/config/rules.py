@@ -1,0 +1,48 @@
+"""The kinds of value that a setting may take. Each description completes "must be ..."."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+
+from gearjax.config.plugins import Part
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
+
+
+def whole(low: int, high: int) -> Any:
+    return Field(ge=low, le=high, description=f"a whole number from {low} to {high}")
+
+
+def between(low: float, high: float) -> Any:
+    return Field(ge=low, le=high, description=f"a number from {low} to {high}")
+
+
+def wanted(description: str) -> Any:
+    return Field(description=description)
+
+
+def part(built_in: Mapping[str, str]) -> Any:
+    """For a `Part` that is one of the built-in names, or the user's own."""
+    own = 'your own "module:name", class or function, or dict(target=..., **arguments)'
+    field = Field(description=", ".join([*built_in, f"or {own}"]) if built_in else own)
+    field.metadata += [
+        PlainValidator(lambda value: Part.of(value, built_in)),
+        PlainSerializer(Part.plain),
+    ]
+    return field
+
+
+# One value stands for a list of one.
+MANY = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else (value,))
+
+Text = Annotated[str, wanted("text")]
+Count = Annotated[int, whole(1, 10**7)]
+Positive = Annotated[float, Field(gt=0, description="a number above 0")]
+NotNegative = Annotated[float, Field(ge=0, description="a number from 0 up")]
+BelowOne = Annotated[float, Field(ge=0, lt=1, description="a number from 0 to below 1")]
+Chance = Annotated[float, between(0, 1)]
+Decibels = Annotated[float, between(-60, 100)]
+Sensors = Annotated[tuple[str | int, ...], MANY, wanted("names, or positions from 0")]

@@ -1,0 +1,226 @@
+"""Every config key, with its default and the values it may take.
+
+A new key's default must be the earlier behaviour: stored runs do not list it.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from gearjax.config.plugins import Part
+from gearjax.config.rules import (
+    MANY,
+    BelowOne,
+    Chance,
+    Count,
+    Decibels,
+    NotNegative,
+    Positive,
+    Section,
+    Sensors,
+    Text,
+    between,
+    part,
+    wanted,
+    whole,
+)
+from gearjax.runtime import limits
+
+
+def _in(module: str, *names: str) -> dict[str, str]:
+    return {name: f"{module}:{name}" for name in names}
+
+
+DATASETS = {
+    **_in("gearjax.datasets.simulated", "simulated"),
+    **_in("gearjax.datasets.cwru", "cwru48", "cwru12"),
+    **_in("gearjax.datasets.phm09", "phm09", "phm09_helical"),
+    **_in("gearjax.datasets.seu", "seu"),
+    **_in("gearjax.datasets.folder", "folder"),
+}
+VIEWS = _in(
+    "gearjax.inputs.views",
+    "waveform",
+    "spectrogram",
+    "spectrum_image",
+    "spectrum",
+    "envelope_spectrum",
+    "welch",
+    "spectral_shape",
+    "wavelet_packets",
+    "band_energies",
+)
+FUSIONS = {"concatenate": "gearjax.models.fusions:Concatenate"}
+HEADS = {"softmax": "gearjax.evaluation.heads:Softmax", "svc": "gearjax.evaluation.svc:Svc"}
+METHODS = {"supervised": "gearjax.training.methods:Supervised"}
+OPTIMIZERS = _in("optax", "adamw", "adam", "sgd", "rmsprop", "lion")
+# A protocol makes folds of its own. Any other test perturbs the clean fold's test windows.
+PROTOCOLS = _in(
+    "gearjax.data.protocols", "clean", "unseen_condition", "few_shot", "unseen_size", "supported"
+)
+TESTS = _in("gearjax.evaluation.tests", "noise")
+
+Window = Annotated[int, whole(limits.MIN_WINDOW, limits.MAX_WINDOW)]
+SeedCount = Annotated[int, whole(1, limits.MAX_SEEDS)]
+Module = Annotated[Part, part({})]
+Folder = Annotated[Text, AfterValidator(lambda x: x and os.path.abspath(os.path.expanduser(x)))]
+Dataset = Annotated[
+    str,
+    Field(pattern=f"^({'|'.join(DATASETS)}|arrays|.+:.+)$"),
+    wanted(f'{", ".join(DATASETS)}, or your own "module:name"'),
+]
+Rank = Annotated[
+    Annotated[int, whole(1, limits.MAX_RANK)] | Literal["auto", "off"],
+    BeforeValidator(lambda value: value or "off"),
+]
+
+
+class Data(Section):
+    dataset: Dataset = "simulated"
+    root: Folder | None = None
+    sensors: Sensors = ()
+    min_sensors: Annotated[int, whole(1, 64)] = 1
+    loads: Annotated[tuple[str | int | float, ...], MANY, wanted("names or numbers")] = ()
+    speeds: Annotated[tuple[Count | Positive, ...], MANY, wanted("numbers above 0")] = ()
+    sample_rate: Positive | None = None
+    resample_to: Positive | None = None
+    window: Window = 2048
+    split: Literal["disjoint", "random"] = "disjoint"
+    shares: Annotated[tuple[Positive, ...], MANY] = (0.6, 0.2, 0.2)
+    windows_per_class: Count | None = None
+    train_windows: Count | None = None
+    seed: Annotated[int, whole(0, 2**31 - 1)] = 0
+
+    @property
+    def source(self) -> tuple:
+        """What decides the recordings, as against how they are cut."""
+        choice = self.dataset, self.root, self.sensors, self.loads, self.speeds, self.seed
+        return *choice, self.sample_rate, self.resample_to
+
+
+class Denoise(Section):
+    rank: Rank = "off"
+
+
+class Model(Section):
+    sensors: Sensors = ()
+    crop: Window | None = None
+    views: Annotated[tuple[Annotated[Part, part(VIEWS)], ...], MANY] = (Part.of("waveform", VIEWS),)
+    encoder: Annotated[tuple[Module | None, ...], MANY] = (None,)
+    fusion_level: Literal["data", "feature", "decision"] = "feature"
+    fusion: Annotated[Part, part(FUSIONS)] = Part.of("concatenate", FUSIONS)
+    temporal: Module | None = None
+    dropout: BelowOne = 0.0
+    hidden: Annotated[int, whole(0, 2**14)] = 0
+    activation: Literal["relu", "tanh", "gelu"] = "relu"
+    classifier: Annotated[Part, part(HEADS)] = Part.of("softmax", HEADS)
+
+    @property
+    def plugins(self) -> list[Part]:
+        """The user's own code in the network and its views."""
+        parts = [*self.views, *self.encoder, self.fusion, self.temporal]
+        return [x for x in parts if x and x.is_plugin]
+
+
+class Svc(Section):
+    c: Positive = 0.75
+    gamma: Positive | Literal["scale"] = 0.14
+
+
+class Train(Section):
+    method: Annotated[Part, part(METHODS)] = Part.of("supervised", METHODS)
+    # Epsilon is that of the Keras that the papers used.
+    optimizer: Annotated[Part, part(OPTIMIZERS)] = Part.of(
+        dict(target="adamw", eps=1e-7), OPTIMIZERS
+    )
+    epochs: Annotated[int, whole(1, 10**5)] = 50
+    batch_size: Annotated[int, whole(1, 2**16)] = 32
+    learning_rate: Positive = 1e-3
+    decay: NotNegative = 0.0
+    schedule: Literal["constant", "cosine"] = "constant"
+    weight_decay: NotNegative = 0.0
+    label_smoothing: BelowOne = 0.0
+    loss: Literal["cross_entropy", "cosine"] = "cross_entropy"
+    min_epoch_windows: Annotated[int, whole(0, 10**7)] = 0
+    precision: Literal["float32", "bfloat16"] = "float32"
+    seed_group: SeedCount | None = None
+
+
+class Augment(Section):
+    crop: Annotated[bool, wanted("True or False")] = False
+    stretch: BelowOne = 0.0
+    gain_db: Annotated[float, between(0, 60)] = 0.0
+    noise: Chance = 0.0
+    snr_db: Annotated[tuple[Decibels, ...], MANY] = (-6.0, 20.0)
+    drop_sensor: Chance = 0.0
+
+    @property
+    def active(self) -> bool:
+        return any([self.crop, self.stretch, self.gain_db, self.noise, self.drop_sensor])
+
+
+class Test(Section):
+    protocols: Annotated[tuple[Annotated[Part, part(PROTOCOLS | TESTS)], ...], MANY] = (
+        Part.of("clean", PROTOCOLS),
+    )
+    snr_db: Annotated[tuple[Decibels, ...], MANY] = ()
+    held_out: Annotated[str | float | None, wanted("a condition's name or number")] = None
+    shots: Count = 5
+
+    @property
+    def perturbations(self) -> list[Part]:
+        noises = [Part.of(dict(target="noise", snr_db=level), TESTS) for level in self.snr_db]
+        return noises + [x for x in self.protocols if x.name not in PROTOCOLS]
+
+    @property
+    def fold_protocols(self) -> list[str]:
+        """A perturbation asks for the clean fold."""
+        names = [x.name if x.name in PROTOCOLS else "clean" for x in self.protocols]
+        return list(dict.fromkeys(names))
+
+
+class Settings(Section):
+    """A study, or one of its variants."""
+
+    name: Text = "study"
+    seeds: SeedCount = 10
+    reference: Text = ""
+    variants: Annotated[dict[str, dict[str, Any]], wanted("a dict of name: {key: value}")] = {}  # noqa: RUF012
+    data: Data = Data()
+    denoise: Denoise = Denoise()
+    model: Model = Model()
+    svc: Svc = Svc()
+    train: Train = Train()
+    augment: Augment = Augment()
+    test: Test = Test()
+
+    @property
+    def length(self) -> int:
+        """Samples of each window that the model takes."""
+        return min(self.data.window, self.model.crop or self.data.window)
+
+    @property
+    def head(self) -> Part:
+        """The classifier; the SVC's arguments have a section of their own."""
+        chosen = self.model.classifier
+        if chosen.name != "svc":
+            return chosen
+        return Part.of(dict(target="svc") | self.svc.model_dump() | chosen.arguments, HEADS)
+
+    @property
+    def plugins(self) -> list[Part]:
+        """The user's own code that shapes the training."""
+        training = [self.train.method, self.train.optimizer]
+        return self.model.plugins + [x for x in training if x.is_plugin]
+
+
+def keys() -> Iterator[tuple[str, Any]]:
+    """Each dotted key, with its pydantic field."""
+    for name, field in Settings.model_fields.items():
+        if isinstance(field.default, Section):
+            inner = type(field.default).model_fields
+            yield from ((f"{name}.{key}", each) for key, each in inner.items())
+        else:
+            yield name, field

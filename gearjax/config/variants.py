@@ -1,0 +1,110 @@
+"""A study's variants: sweeping values, typing changes, and checking keys against each other."""
+
+import itertools
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gearjax.config import dotted
+from gearjax.config.sections import PROTOCOLS, Settings
+from gearjax.errors import InputError
+from gearjax.runtime import limits
+
+
+def sweep(grid: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
+    """One variant for each combination of values, for `config.variants`."""
+    variants: dict[str, dict[str, Any]] = {}
+    for values in itertools.product(*grid.values()):
+        changes = dict(zip(grid, values, strict=True))
+        name = " ".join(
+            f"{key.partition('.')[2] or key}={getattr(value, '__name__', value)}"
+            for key, value in changes.items()
+        )
+        if variants.setdefault(name, changes) != changes:
+            raise InputError(f"Two values of the sweep are named {name}. Give each its own name.")
+    return variants
+
+
+def override(config: Any, typed: Mapping[str, str]) -> Settings:
+    """The config's settings, changed by values as a user types them."""
+    study = dotted.checked(config)
+    for key, text in typed.items():
+        if key == "data.dataset":
+            raise InputError(
+                f"Choose the dataset after the config's name: --config STUDY.py:{text}"
+            )
+        study = dotted.changed(study, {key: dotted.parse(key, text)})
+        owner = key if key in dotted.FIELDS else key.rpartition(".")[0]
+        own = [name for name, changes in study.variants.items() if {key, owner} & changes.keys()]
+        if own and len(own) == len(study.variants):
+            raise InputError(
+                f"Every variant of this study sets {owner} itself. Change it in the config file."
+            )
+        if own:
+            logging.getLogger(__name__).warning(
+                "These variants keep their own %s: %s", owner, ", ".join(own)
+            )
+    return study
+
+
+def resolve(study: Settings) -> dict[str, Settings]:
+    """Each variant's complete, checked settings. A study that lists none is its own variant."""
+    resolved = {}
+    for name, changes in (study.variants or {study.name: {}}).items():
+        try:
+            resolved[name] = dotted.changed(study, {"variants": {}} | changes)
+            _check_together(resolved[name])
+        except InputError as error:
+            raise InputError(f"Variant {name}: {error}" if study.variants else error) from None
+    return resolved
+
+
+def _check_together(settings: Settings) -> None:
+    """Refuses values that are each possible, but not with one another."""
+    data, model, test = settings.data, settings.model, settings.test
+    length, rank = settings.length, settings.denoise.rank
+    protocols = set(test.fold_protocols)
+    if len(data.shares) != 3 or not math.isclose(sum(data.shares), 1):
+        raise InputError(
+            f"data.shares is {list(data.shares)}, but must be three shares (training, validation, "
+            "test) that sum to 1."
+        )
+    if isinstance(rank, int) and rank > length // 2:
+        raise InputError(
+            f"denoise.rank is {rank}, but windows of {length} samples have only {length // 2} "
+            "singular values. Lower it, or raise data.window."
+        )
+    longest = limits.MAX_AUTO_RANK_WINDOW if rank == "auto" else limits.MAX_DENOISED_WINDOW
+    if rank != "off" and length > longest:
+        raise InputError(
+            f"denoise.rank={rank} is limited to windows of {longest} samples, not {length}. "
+            "Lower data.window, or set denoise.rank=off."
+        )
+    if model.fusion_level == "data" and len(model.views) > 1:
+        raise InputError(
+            "model.fusion_level=data stacks inputs as channels, but the views "
+            f"{' and '.join(x.name for x in model.views)} have different shapes and cannot be "
+            "stacked. Use feature or decision."
+        )
+    if model.fusion_level != "feature" and model.fusion.name != "concatenate":
+        raise InputError(
+            f"model.fusion={model.fusion.name} joins features, but model.fusion_level is "
+            f"{model.fusion_level}. Set it to feature."
+        )
+    if not model.views or len(model.encoder) not in (1, len(model.views)):
+        raise InputError(
+            "model.views must name at least one view, and model.encoder must be one encoder or "
+            "one for each view."
+        )
+    if len(settings.augment.snr_db) != 2:
+        raise InputError("augment.snr_db must be the lowest and the highest SNR.")
+    if any(x.arguments for x in test.protocols if x.name in PROTOCOLS):
+        raise InputError("A built-in protocol takes no arguments. Use test.held_out or test.shots.")
+    if not protocols or (test.snr_db and not protocols & {"clean", "supported"}):
+        raise InputError("test.protocols must name a test, and include clean for test.snr_db.")
+    if data.split == "random" and protocols != {"clean"}:
+        raise InputError(
+            "data.split=random is for the clean test only. Set test.protocols=clean, or leave "
+            "the split at its default."
+        )

@@ -1,0 +1,1 @@
+"""Scoring trained networks: heads, tests and metrics."""

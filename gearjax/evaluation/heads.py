@@ -1,0 +1,102 @@
+"""What turns a network's outputs into classes: the contract of a head, and the softmax."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import softmax
+from threadpoolctl import threadpool_limits
+
+from gearjax.config.plugins import Part
+from gearjax.errors import InputError, blaming
+from gearjax.runtime import devices
+from gearjax.training.ensemble import Inferred
+
+Arrays = dict[str, np.ndarray]
+
+
+class Tower(NamedTuple):
+    """What one tower of one seed makes of some windows."""
+
+    features: np.ndarray  # (windows, features)
+    logits: np.ndarray  # (windows, classes)
+
+
+class Head(Protocol):
+    """A class with `scores`, and if it needs them:
+
+    - `fit(tower, labels) -> Arrays`, on the training set. The result is `scores`' state.
+    - `decide(scores) -> (windows,)` class indices, where the highest score is not the class.
+    """
+
+    def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
+        """(windows, classes), or what `decide` takes. Towers and seeds are averaged."""
+
+
+class Softmax:
+    """The network's own last layer."""
+
+    def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
+        return softmax(tower.logits, -1)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A head, fitted for several seeds."""
+
+    part: Part
+    states: dict[int, list[Arrays]]  # for each tower, by a seed's place; empty if it learns nothing
+
+    @classmethod
+    def fit(
+        cls, part: Part, train: Inferred, labels: np.ndarray, places: Sequence[int]
+    ) -> "Classifier":
+        """For a head that `learns`, on the training set's outputs and (windows,) labels."""
+        head: Any = make(part)
+
+        def fit_seed(place: int) -> list[Arrays]:
+            return [_arrays(part, head.fit(tower, labels)) for tower in _towers(train, place)]
+
+        with blaming(f"The head {part.name} failed", "Check its fit(tower, labels)."):
+            return cls(part, dict(zip(places, devices.in_threads(fit_seed, places), strict=True)))
+
+    def scores(self, outputs: Inferred, places: Sequence[int]) -> list[np.ndarray]:
+        """(windows, scores) for the seed at each place."""
+        head = make(self.part)
+
+        def score_seed(place: int) -> np.ndarray:
+            towers = _towers(outputs, place)
+            states = self.states.get(place) or [{} for _ in towers]
+            return np.mean(list(map(head.scores, states, towers)), 0)
+
+        fix = "Check its scores(state, tower)."
+        with blaming(f"The head {self.part.name} failed", fix), threadpool_limits(1):
+            return devices.in_threads(score_seed, places)
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """Class indices (windows,) from (windows, scores)."""
+        head = make(self.part)
+        return head.decide(scores) if hasattr(head, "decide") else scores.argmax(-1)
+
+
+def make(part: Part) -> Head:
+    return part.instance("a head", "scores")
+
+
+def learns(part: Part) -> bool:
+    return hasattr(make(part), "fit")
+
+
+def _towers(outputs: Inferred, place: int) -> list[Tower]:
+    return [Tower(x[place], outputs.logits[place, :, i]) for i, x in enumerate(outputs.features)]
+
+
+def _arrays(part: Part, state: Arrays) -> Arrays:
+    arrays = {str(name): np.asarray(value) for name, value in state.items()}
+    if any(x.dtype == object for x in arrays.values()):
+        raise InputError(
+            f"The head {part.name} returns objects from fit, and a run pickles nothing. "
+            "Return a dict of arrays."
+        )
+    return arrays

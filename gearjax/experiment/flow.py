@@ -1,0 +1,171 @@
+"""Runs a config: the only place that knows the whole flow.
+
+files -> recordings -> folds -> inputs -> fit -> evaluate -> store -> report
+"""
+
+import os
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+import gearjax
+from gearjax.config import dotted, load_config, variants
+from gearjax.config.sections import DATASETS, Settings
+from gearjax.data import summary
+from gearjax.data.recording import Recording
+from gearjax.errors import InputError, blaming, device_memory, suggest
+from gearjax.experiment import exhibits, plan
+from gearjax.experiment.work import Worker
+from gearjax.report import spreadsheets, terminal
+from gearjax.runs import directories, identity, probes
+from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs.manifest import Environment, Manifest
+from gearjax.runs.run import Run
+from gearjax.runtime import cluster, devices
+from gearjax.runtime.console import Console
+
+_RECORDED = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
+
+
+@device_memory(
+    "Stop other programs on it or lower train.seed_group, and the run goes on; or start anew with "
+    "a lower train.batch_size or data.windows_per_class."
+)
+def run(
+    config: ConfigDict | Settings | Mapping[str, Any] | str,
+    workdir: str | os.PathLike | None = None,
+    *,
+    recordings: Sequence[Recording] | None = None,
+    verbose: bool = True,
+    report: bool = True,
+    command: str | None = None,
+) -> Run:
+    """Trains and tests every variant of a study, as far as its run directory lacks them.
+
+    Args:
+        config: a config, or what `load_config` takes.
+        workdir: the run directory; by default one under `runs/`, named by the config and the data.
+        recordings: data from memory, in place of the config's dataset.
+        verbose: whether to print the data, the progress and the results.
+        report: whether to draw the report.
+        command: how the run was started, for the record.
+    """
+    study = dotted.checked(load_config(config) if isinstance(config, str | Path) else config)
+    if recordings is not None:
+        counts = {"data.windows_per_class": None} if study.data.dataset in DATASETS else {}
+        study = dotted.changed(study, {"data.dataset": "arrays"} | counts)
+    asked = variants.resolve(study)
+    if workdir is not None:
+        study = directories.grown_study(Path(workdir), study)
+        asked = {name: own for name, own in variants.resolve(study).items() if name in asked}
+
+    console = Console(verbose and cluster.leads())
+    console.say(f"Device: {devices.describe()}")
+    with console.stage("reading"):
+        work = plan.make(asked, recordings)
+        manifest = _manifest(study, work, command)
+    _show_data(work, console)
+    directory = Path(workdir) if workdir is not None else directories.default(manifest)
+    console.say(f"Run directory: {directory}")
+
+    with ExitStack() as stack:
+        cluster.wait_for_all_hosts()  # so that all have chosen the same directory
+        if cluster.leads():
+            stack.enter_context(directories.claim(directory, manifest))
+        cluster.wait_for_all_hosts()
+        stored = Run(directory)
+        Worker(work, stored, console, manifest.environment).carry_out()
+        if cluster.leads():
+            _finish(work, stored, console, report)
+        cluster.wait_for_all_hosts()
+    return stored
+
+
+def dry_run(study: Settings) -> None:
+    """Prints how each file is read and split."""
+    work, console = plan.make(variants.resolve(study)), Console(verbose=True)
+    for dataset in {id(x.dataset): x.dataset for x in work.folds}.values():
+        folds = [x.fold for x in work.folds if x.dataset is dataset]
+        console.say("\n".join(summary.files(dataset, folds)))
+    _show_data(work, console)
+
+
+def _show_data(work: plan.Plan, console: Console) -> None:
+    for number, data in enumerate(work.folds):
+        own = next(x.settings.data for x in work.trials.values() if x.data is data)
+        if number == 0 or data.fold.protocol == "clean":
+            console.say("\n".join(summary.overview(own.dataset, data.dataset, data.fold)))
+        sizes = summary.sizes(data.dataset, data.fold, own.window)
+        console.say(f"{data.fold.name}, {own.split} split, windows of {own.window}: {sizes}")
+
+
+def _finish(work: plan.Plan, stored: Run, console: Console, report: bool) -> None:
+    with console.stage("saving"):
+        spreadsheets.write(stored)
+    if report:
+        with console.stage("report"):
+            from gearjax.report import page  # Matplotlib is slow to import
+
+            featured = stored.featured()
+            if trial := work.trials.get(featured.entry.trial):
+                exhibits.save(featured, trial)
+            page.write(stored)
+    console.say("\n".join(terminal.lines(stored.results)))
+    console.say("Time: " + ", ".join(f"{name} {x:.1f} s" for name, x in console.seconds.items()))
+    console.say(f"Results: {stored.directory / ('report.html' if report else 'results.csv')}")
+
+
+def _manifest(study: Settings, work: plan.Plan, command: str | None) -> Manifest:
+    known = [*work.variants, *(name for name in study.variants if "{sensor}" not in name)]
+    if study.reference and study.reference not in known:
+        raise InputError(
+            f"reference is {study.reference}, which is no variant. "
+            f"{suggest(study.reference, work.variants)}"
+        )
+    first = work.folds[0]
+    return Manifest(
+        command=command,
+        environment=_environment(),
+        config=study,
+        variants=work.variants,
+        entries=work.entries,
+        data=summary.class_table(first.dataset, first.fold).to_dict("list"),
+        recordings=work.recordings,
+        fingerprints=_fingerprints(work),
+        sources={},
+    )
+
+
+def _fingerprints(work: plan.Plan) -> dict[str, Fingerprint]:
+    """Of each trial, head and test that has the user's own code."""
+    found = {}
+    for digest, trial in work.trials.items():
+        if names := ", ".join(part.name for part in trial.settings.plugins):
+            fix = "A plug-in must also run with train=True, and have a gradient."
+            with blaming(f"The training with {names} failed", fix):
+                found[digest] = probes.of_training(trial)
+    for entry in work.entries:
+        trial, head = work.trials[entry.trial], entry.settings.head
+        if head.is_plugin:
+            found[entry.head_probe] = probes.of_head(head, trial.trainer.network, trial.preprocess)
+        own = [part for part in entry.settings.test.perturbations if part.is_plugin]
+        for name, digest in entry.tests.items():
+            if digest in [identity.of_test(name, part) for part in own]:
+                found[entry.test_probe(name)] = probes.of_test(trial, work.tests[digest])
+    return found
+
+
+def _environment() -> Environment:
+    precision = jax.default_matmul_precision.value or "default"
+    versions = {"python": platform.python_version(), "gearjax": gearjax.__version__}
+    return Environment(
+        versions=versions | {name: metadata.version(name) for name in _RECORDED},
+        device=devices.describe(),
+        precision=f"{precision} matrix precision",
+    )

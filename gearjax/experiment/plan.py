@@ -1,0 +1,186 @@
+"""Lists the trials that a study needs, each once, and checks them before any is started."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gearjax.config import dotted
+from gearjax.config.sections import DATASETS, Data, Settings
+from gearjax.data import dataset as datasets
+from gearjax.data.dataset import Dataset
+from gearjax.data.protocols import Protocols
+from gearjax.data.recording import Recording
+from gearjax.errors import InputError
+from gearjax.evaluation import heads, tests
+from gearjax.evaluation.tests import Test
+from gearjax.inputs.windows import FoldData
+from gearjax.runs import identity, probes
+from gearjax.runs.manifest import Entry
+from gearjax.runtime import devices, limits
+from gearjax.training.trainer import Trainer
+from gearjax.training.trial import Trial
+
+
+@dataclass
+class Plan:
+    entries: list[Entry] = field(default_factory=list)  # by variant, then by fold
+    trials: dict[str, Trial] = field(default_factory=dict)  # by digest
+    tests: dict[str, Test] = field(default_factory=dict)  # by digest
+    recordings: dict[str, dict[str, str]] = field(default_factory=dict)  # as in the manifest
+
+    @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(entry.variant for entry in self.entries))
+
+    @property
+    def folds(self) -> list[FoldData]:
+        return list(dict.fromkeys(trial.data for trial in self.trials.values()))
+
+
+def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | None = None) -> Plan:
+    """Reads the data, and lays out each variant on each of its folds."""
+    if any(settings.plugins for settings in variants.values()):
+        probes.forget_traces()
+    for settings in variants.values():  # a missing plug-in is refused before any file is read
+        Trainer.of(settings, classes=2).make_method()
+        heads.make(settings.head)
+
+    plan, shelf = Plan(), _Shelf(recordings)
+    for template, common in variants.items():
+        dataset, checksums = shelf.dataset(common.data)
+        data = identity.of_data(checksums)
+        plan.recordings[data] = checksums
+        for name, settings in _for_each_sensor(template, common, dataset.sensors):
+            if name in plan.variants:
+                raise InputError(f"Two variants are named {name}. Rename one.")
+            for fold_data in shelf.folds(settings):
+                _add(plan, name, Trial(settings, fold_data), data)
+    return plan
+
+
+class _Shelf:
+    """Reads each dataset once, and cuts each fold once."""
+
+    def __init__(self, recordings: Sequence[Recording] | None) -> None:
+        self._given = recordings
+        self._datasets: dict[tuple, tuple[Dataset, dict[str, str]]] = {}
+        self._folds: dict[tuple, list[FoldData]] = {}
+
+    def dataset(self, data: Data) -> tuple[Dataset, dict[str, str]]:
+        """With its checksums."""
+        if data.source not in self._datasets:
+            dataset = _load(data, self._given)
+            self._datasets[data.source] = dataset, dataset.checksums()
+        dataset, checksums = self._datasets[data.source]
+        _check_size(data, dataset)
+        return dataset, checksums
+
+    def folds(self, settings: Settings) -> list[FoldData]:
+        data, test = settings.data, settings.test
+        key = data, test.held_out, test.shots, *test.fold_protocols
+        if key not in self._folds:
+            dataset = self.dataset(data)[0]
+            protocols = Protocols(
+                dataset.recordings,
+                data.window,
+                data.shares,
+                data.split,
+                data.windows_per_class,
+                data.train_windows,
+                data.seed,
+                test.held_out,
+                test.shots,
+                dataset.places,
+            )
+            folds = protocols.folds(test.fold_protocols)
+            self._folds[key] = [FoldData(dataset, fold, data.window) for fold in folds]
+        return self._folds[key]
+
+
+def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
+    settings, fold = trial.settings, trial.data.fold
+    _check_memory(trial)
+    digest = identity.of_trial(settings, fold.name, data, fold.decisions)
+    plan.trials.setdefault(digest, trial)
+
+    own = {identity.of_test(fold.protocol): Test(fold.protocol)}
+    for part in settings.test.perturbations if fold.protocol == "clean" else ():
+        made = tests.make(part, trial.data.dataset.sensors)
+        own |= {identity.of_test(test.name, part): test for test in made}
+    by_name = {test.name: key for key, test in own.items()}
+    if len(by_name) < len(own):
+        raise InputError(
+            f"Two tests of {variant} have one name, among {', '.join(by_name)}. Rename one."
+        )
+    plan.tests |= own
+    plan.entries.append(
+        Entry(
+            variant=variant,
+            fold=fold.name,
+            data=data,
+            trial=digest,
+            folder=digest,
+            head=identity.of_head(settings.head),
+            tests=by_name,
+            settings=settings,
+        )
+    )
+
+
+def _load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
+    if (recordings is None) == (data.dataset == "arrays"):
+        raise InputError(
+            "This config was trained on arrays. Pass them to gearjax.run as recordings."
+        )
+    if recordings is None:
+        recordings = datasets.call(
+            DATASETS.get(data.dataset, data.dataset),
+            data.seed,
+            root=data.root,
+            sensors=list(data.sensors),
+            loads=list(data.loads),
+            speeds=list(data.speeds),
+        )
+    else:
+        recordings = datasets.adopt(recordings, data.sensors)
+    by_position = any(isinstance(sensor, int) for sensor in data.sensors)
+    return datasets.assemble(recordings, by_position, data.sample_rate, data.resample_to)
+
+
+def _for_each_sensor(
+    name: str, settings: Settings, sensors: Sequence[str]
+) -> Iterator[tuple[str, Settings]]:
+    if "{sensor}" not in name:
+        yield name, settings
+        return
+    for sensor in sensors:
+        yield name.replace("{sensor}", sensor), dotted.changed(settings, {"model.sensors": sensor})
+
+
+def _check_size(data: Data, dataset: Dataset) -> None:
+    if len(dataset.sensors) < data.min_sensors:
+        raise InputError(
+            f"This study needs {data.min_sensors} sensors, and the data has only "
+            f"{', '.join(dataset.sensors)}. Choose more with data.sensors, or another dataset."
+        )
+    windows = (data.windows_per_class or 0) * len({x.label for x in dataset.recordings})
+    needed = 4 * windows * len(dataset.sensors) * data.window
+    limits.require_host_memory(
+        needed, f"Cutting {windows} windows", "Lower data.windows_per_class."
+    )
+
+
+def _check_memory(trial: Trial) -> None:
+    fold, steps, seeds = trial.data.fold, trial.preprocess, trial.settings.seeds
+    windows = len(fold.train) + len(fold.validation) + len(fold.test)
+    batch = min(trial.trainer.batch_size, len(fold.train))
+    input_bytes = 4 * sum(x.size for x in steps.shapes())
+    activations = 40 * batch * input_bytes
+    on_device = windows * input_bytes + seeds * trial.state_bytes + activations
+    samples, features = len(steps.sensors) * steps.length, seeds * trial.settings.model.hidden
+    on_host = 4 * 2 * windows * (samples + features)  # each with one copy
+
+    what = f"Training {seeds} seeds of {trial.parameters} parameters on {windows} windows"
+    fix = "Use fewer seeds or sensors, a smaller batch, or lower data.windows_per_class."
+    needed = on_device + on_host if devices.on_cpu() else on_device
+    limits.require_memory(needed, devices.free_memory(), what, fix)
+    limits.require_host_memory(on_host, what, fix)

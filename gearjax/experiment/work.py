@@ -1,0 +1,159 @@
+"""Trains and tests what a run directory lacks, and saves each result as it comes."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gearjax.evaluation.evaluate import evaluate, fit_head
+from gearjax.evaluation.heads import Classifier
+from gearjax.experiment.plan import Plan
+from gearjax.report import spreadsheets
+from gearjax.runs import probes
+from gearjax.runs.manifest import Card, Entry, Environment
+from gearjax.runs.run import Run
+from gearjax.runs.trials import Block, History, Tested, Weights
+from gearjax.runtime import cluster
+from gearjax.runtime.console import Console
+from gearjax.training.ensemble import Ensemble
+from gearjax.training.fit import Fitted, fit
+from gearjax.training.loop import Progress
+from gearjax.training.trial import Trial
+
+# Bytes of weights and moments in one training. All hosts must group alike, so it is a constant.
+_GROUP_BYTES = 2**30
+
+
+class Task(NamedTuple):
+    """A block of seeds that lacks its training or some scores."""
+
+    trial: Trial
+    block: Block
+    entries: list[Entry]  # the variants that it serves
+
+
+@dataclass(frozen=True)
+class Worker:
+    plan: Plan
+    run: Run
+    console: Console
+    environment: Environment
+
+    def carry_out(self) -> None:
+        groups = list(self._groups(self._tasks()))
+        cluster.wait_for_all_hosts()  # so that all have seen the same directory
+        for number, group in enumerate(groups, 1):
+            first = group[0]
+            names = ", ".join(entry.variant for task in group for entry in task.entries)
+            fold = first.trial.data.fold.name
+            title = f"[{number}/{len(groups)}] {names}" + ("" if fold == "clean" else f" ({fold})")
+            is_trained, resume = first.block.is_trained, [x.block.checkpoint() for x in group]
+            cluster.wait_for_all_hosts()
+            if not is_trained:
+                self._train(group, title, [x for x in resume if x])
+            if cluster.leads():
+                for task in group:
+                    self._test(task)
+            if all(later[0].trial.data is not first.trial.data for later in groups[number:]):
+                first.trial.data.forget()
+
+    def _tasks(self) -> list[Task]:
+        """Fold by fold, so that a fold's denoised windows serve all its trials."""
+        by_folder: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self.run.manifest.entries:
+            if entry.variant in self.plan.variants and entry.trial in self.plan.trials:
+                by_folder[entry.folder].append(entry)
+        tasks = []
+        for entries in by_folder.values():
+            trial, folder = self.plan.trials[entries[0].trial], self.run.model(entries[0]).folder
+            if cluster.leads():
+                folder.describe(*_description(trial))
+            for entry in entries:
+                if self.run.model(entry).is_finished:
+                    self.console.say(f"{entry.variant}, {entry.fold}: already finished")
+            for block in folder.blocks(max(entry.settings.seeds for entry in entries)):
+                served = [x for x in entries if block.seeds.start < x.settings.seeds]
+                if not block.is_trained or not all(_is_scored(block, x) for x in served):
+                    tasks.append(Task(trial, block, served))
+        return sorted(tasks, key=lambda task: self.plan.folds.index(task.trial.data))
+
+    def _groups(self, tasks: list[Task]) -> Iterator[list[Task]]:
+        """Tasks that can be trained as one, such as the settings of a sweep."""
+        alike: dict[Hashable, list[Task]] = defaultdict(list)
+        for task in tasks:
+            progress = task.block.checkpoint()
+            epochs = progress.history.shape[1] if progress else 0
+            alike[task.trial.program, task.block.seeds, task.block.is_trained, epochs].append(task)
+        for group in alike.values():
+            size = max(1, _GROUP_BYTES // (group[0].trial.state_bytes * len(group[0].block.seeds)))
+            yield from (group[at : at + size] for at in range(0, len(group), size))
+
+    def _train(self, group: list[Task], title: str, resume: list[Progress]) -> None:
+        def save(each: list[Progress]) -> None:
+            if cluster.leads():
+                for task, progress in zip(group, each, strict=True):
+                    task.block.save_checkpoint(progress)
+
+        trials, seeds = [task.trial for task in group], group[0].block.seeds
+        trained = fit(
+            *trials, seeds=seeds, resume=resume, save=save, console=self.console, title=title
+        )
+        if cluster.leads():
+            with self.console.stage("saving"):
+                for task, fitted in zip(group, trained, strict=True):
+                    history = History(fitted.history, fitted.seconds, self.environment)
+                    task.block.save_training(_weights(fitted), history)
+
+    def _test(self, task: Task) -> None:
+        trial, block = task.trial, task.block
+        weights, history = block.weights(), block.history()
+        network = trial.trainer.network
+        ensemble = Ensemble(
+            trial.preprocess, network, weights.scalers, weights.variables, weights.finite
+        )
+        fitted = Fitted(trial, ensemble, history.values, history.seconds)
+        for entry in task.entries:
+            head = entry.settings.head
+            if not block.has_head(entry.head):
+                with self.console.stage("heads"):
+                    block.save_head(entry.head, fit_head(fitted, head).states)
+            classifier = Classifier(head, block.head(entry.head))
+            for digest in entry.tests.values():
+                if not block.has_scores(entry.head, digest):
+                    with self.console.stage("testing"):
+                        scores = evaluate(fitted, self.plan.tests[digest], classifier)
+                    block.save_scores(entry.head, digest, scores)
+            with self.console.stage("saving"):
+                spreadsheets.write_results(self.run)
+
+
+def _is_scored(block: Block, entry: Entry) -> bool:
+    scored = [block.has_scores(entry.head, test) for test in entry.tests.values()]
+    return block.has_head(entry.head) and all(scored)
+
+
+def _weights(fitted: Fitted) -> Weights:
+    ensemble, probe = fitted.ensemble, None
+    if fitted.trial.settings.model.plugins and ensemble.places:
+        probe = probes.of_inference(ensemble)()
+    return Weights(ensemble.variables, ensemble.scalers, ensemble.finite, probe)
+
+
+def _description(trial: Trial) -> tuple[Card, Tested]:
+    dataset, fold = trial.data.dataset, trial.data.fold
+    used, origins = np.unique(fold.test.recording, return_inverse=True)
+    # Only cwru12's normal runs are faster, so a new recording is taken to be at its nominal rate.
+    is_nominal = trial.settings.data.dataset == "cwru12"
+    card = Card(
+        classes=fold.classes,
+        sensors=dataset.sensors,
+        columns=dataset.recordings[0].columns,
+        sample_rate=dataset.sample_rate,
+        source_rates=dataset.source_rates[:1] if is_nominal else dataset.source_rates,
+        band=dataset.band,
+        recordings=tuple(dataset.recordings[index].name for index in used),
+        parameters=trial.parameters,
+    )
+    return card, Tested(fold.test.label, origins, fold.test.start)

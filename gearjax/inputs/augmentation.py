@@ -1,0 +1,123 @@
+"""Fresh, perturbed windows at every step. None reads outside its own block of training data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from gearjax.config.sections import Augment
+from gearjax.data.splits import Windows
+from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
+from gearjax.inputs.windows import FoldData
+from gearjax.signal import add_noise, hankel_denoise
+
+
+class Strengths(NamedTuple):
+    """The `augment` keys of the same names, as traced values."""
+
+    stretch: ArrayLike
+    gain_db: ArrayLike
+    noise: ArrayLike
+    snr_db: Array | np.ndarray  # (2,): the lowest and the highest
+    drop_sensor: ArrayLike
+
+    @classmethod
+    def of(cls, augment: Augment) -> "Strengths":
+        return cls(*(np.array(getattr(augment, name), "f4") for name in cls._fields))
+
+
+class Kinds(NamedTuple):
+    """Which perturbations the program holds. At a strength of zero, each changes nothing."""
+
+    crop: bool
+    stretch: bool
+    noise: bool
+    drop_sensor: bool
+
+    @classmethod
+    def of(cls, augments: Sequence[Augment]) -> "Kinds":
+        return cls(*(any(getattr(x, name) for x in augments) for name in cls._fields))
+
+
+@struct.dataclass
+class Augmented:
+    preprocess: Preprocess = struct.field(pytree_node=False)
+    kinds: Kinds = struct.field(pytree_node=False)
+    signal: Array  # (sensors, time): the blocks, end to end
+    starts: Array  # (windows,) in `signal`
+    blocks: Array  # (windows, 2): where each window's block starts and stops in `signal`
+    noise: Array  # (time,): slicing ready-made noise costs far less than drawing it
+    scalers: Scalers
+
+    @classmethod
+    def of(
+        cls,
+        data: FoldData,
+        windows: Windows,
+        steps: Preprocess,
+        kinds: Kinds,
+        scalers: Scalers,
+        seed: int,
+    ) -> "Augmented":
+        origins = np.stack([windows.recording, windows.block_start, windows.block_stop], 1)
+        blocks, block_of = np.unique(origins, axis=0, return_inverse=True)
+        recordings = data.dataset.recordings
+        parts = [recordings[i].signal[steps.sensors, start:stop] for i, start, stop in blocks]
+        edges = np.cumsum([0, *(part.shape[1] for part in parts)])
+        starts = edges[block_of] + windows.start - windows.block_start
+        bounds = np.stack([edges[block_of], edges[block_of + 1]], 1)
+        # A stream of its own: the test sets' noise is never seen in training.
+        noise = np.random.default_rng([seed, 1]).standard_normal(2**21, "f4")
+        arrays = np.concatenate(parts, 1), starts, bounds, noise, scalers
+        return cls(steps, kinds, *jax.device_put(arrays))
+
+    def draw(self, indices: Array, key: Array, strengths: Strengths) -> Inputs:
+        """The inputs for (batch,) indices of windows."""
+        draws = jax.random.uniform(key, (len(indices), 7, len(self.signal)), "f4")
+        x = jax.vmap(self._window, (0, 0, None))(indices, draws, strengths)
+        if self.preprocess.rank is not None:
+            x = hankel_denoise(x, rank=self.preprocess.rank)
+        return self.preprocess.inputs(self.scalers, x)
+
+    def _window(self, index: Array, draws: Array, strengths: Strengths) -> Array:
+        """One (sensors, length) window from (7, sensors) uniform draws."""
+        place, speed, gain, noisy, level, offset, drop = draws
+        length = self.preprocess.length
+        x = self._cut(index, place[0], speed[0], strengths.stretch)
+        x -= x.mean(-1, keepdims=True)
+        if self.kinds.noise:
+            offsets = (offset * (len(self.noise) - length)).astype("i4")
+            noise = jax.vmap(lambda at: lax.dynamic_slice_in_dim(self.noise, at, length))(offsets)
+            low, high = strengths.snr_db
+            snr_db = jnp.where(noisy[0] < strengths.noise, low + (high - low) * level[0], jnp.inf)
+            x = add_noise(x, noise, snr_db)
+        scale = 10 ** (strengths.gain_db * (2 * gain - 1) / 20)
+        if self.kinds.drop_sensor and len(x) > 1:
+            is_chosen = jnp.arange(len(x)) == jnp.floor(drop[1] * len(x))
+            scale = jnp.where(is_chosen & (drop[0] < strengths.drop_sensor), 0, scale)
+        return x * scale[:, None]
+
+    def _cut(self, index: Array, place: Array, speed: Array, stretch: ArrayLike) -> Array:
+        """A window played at a random speed, from a random place near its own."""
+        length, (first, stop) = self.preprocess.length, self.blocks[index]
+        rate = jnp.minimum((1 + stretch) ** (2 * speed - 1), (stop - first - 1) / (length - 1))
+        span = jnp.minimum(jnp.ceil(rate * (length - 1)).astype("i4") + 1, stop - first)
+        reach = length if self.kinds.crop else 0
+        earliest = jnp.clip(self.starts[index] - reach, first, stop - span)
+        latest = jnp.clip(self.starts[index] + reach, first, stop - span)
+        start = earliest + (place * (latest - earliest + 1)).astype("i4")
+        if not self.kinds.stretch:
+            return lax.dynamic_slice_in_dim(self.signal, start, length, 1)
+        whole, fraction = jnp.divmod(rate * jnp.arange(length, dtype="f4"), 1)
+        left, right = (
+            self.signal.at[:, jnp.minimum(start + whole.astype("i4") + step, stop - 1)].get(
+                mode="promise_in_bounds"
+            )
+            for step in (0, 1)
+        )
+        return left + fraction * (right - left)

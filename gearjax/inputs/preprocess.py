@@ -1,0 +1,142 @@
+"""From raw windows to a network's inputs. Training, testing and diagnosis all come through here.
+
+crop -> remove the mean -> denoise -> divide by the sensor's deviation -> view -> standardise
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from gearjax.config.plugins import Part
+from gearjax.config.sections import Settings
+from gearjax.data.recording import Channels
+from gearjax.errors import InputError, blaming
+from gearjax.runtime import devices
+from gearjax.signal import hankel_denoise
+
+CHUNK = 256  # windows at a time: one shape, so one compilation for every set
+
+
+class Scalers(NamedTuple):
+    """What is fitted on the training set."""
+
+    deviation: np.ndarray  # (sensors, 1), in the data's unit
+    mean: list[np.ndarray]  # (sensors, 1, ..., channels) for each view
+    spread: list[np.ndarray]  # the same
+
+
+class Inputs(NamedTuple):
+    views: tuple[Array, ...]  # (windows, sensors, *space, channels) for each view
+    present: Array  # (windows, sensors): False where a sensor is silent
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """The fixed steps. What is fitted on the training set is passed beside it, as `Scalers`."""
+
+    sensors: tuple[int, ...]
+    length: int
+    rank: int | str | None
+    views: tuple[Part, ...]
+
+    @classmethod
+    def of(cls, settings: Settings, sensors: Sequence[str]) -> "Preprocess":
+        """`sensors` are the dataset's; the model may take only some of them."""
+        offered = Channels("model.sensors: the data", dict.fromkeys(sensors, np.empty(0)))
+        chosen = [offered.find(sensor) for sensor in settings.model.sensors] or sensors
+        if len(set(chosen)) < len(chosen):
+            raise InputError(
+                f"model.sensors names a sensor twice: {', '.join(chosen)}. Name each once."
+            )
+        rank = None if settings.denoise.rank == "off" else settings.denoise.rank
+        return cls(tuple(map(sensors.index, chosen)), settings.length, rank, settings.model.views)
+
+    def shapes(self) -> list[jax.ShapeDtypeStruct]:
+        """Each view's shape for one window: (1, sensors, *space, channels)."""
+        window = jax.ShapeDtypeStruct((1, len(self.sensors), self.length), "f4")
+        fix = "A view maps (..., time) to (..., *space, channels) with jax.numpy."
+        with blaming("model.views failed", fix):
+            shapes = [jax.eval_shape(view.call, window) for view in self.views]
+            if any(x.ndim < 4 or x.shape[:2] != window.shape[:2] or not x.size for x in shapes):
+                raise InputError(
+                    f"model.views turned {window.shape} into {[x.shape for x in shapes]}. {fix}"
+                )
+        return shapes
+
+    def centre(self, windows: np.ndarray) -> np.ndarray:
+        """The model's share of (windows, sensors, time), without offsets: they can name a class."""
+        chosen = windows[:, self.sensors, : self.length].astype(np.float32, copy=False)
+        chosen -= chosen.mean(-1, keepdims=True, dtype=np.float64)
+        return chosen
+
+    def denoise(self, centred: np.ndarray) -> np.ndarray:
+        """Denoises (windows, sensors, length)."""
+        if self.rank is None:
+            return centred
+        return np.array(hankel_denoise(centred, rank=self.rank))
+
+    def inputs(self, scalers: Scalers, denoised: Array) -> Inputs:
+        """Standardised views of (windows, sensors, length). Pure, so it also runs inside a step."""
+        return _inputs(self.views, scalers, denoised)
+
+    def input_chunks(self, scalers: Scalers, denoised: np.ndarray) -> Iterator[Inputs]:
+        """The inputs, `CHUNK` windows at a time; the last chunk is padded."""
+        program, pieces = partial(_compiled_inputs(), self.views, scalers), chunks(denoised, CHUNK)
+        while some := list(itertools.islice(pieces, 8 * devices.cores())):
+            yield from devices.dispatch(program, some)
+
+    def fit(self, denoised: np.ndarray) -> Scalers:
+        """Scalers from the training set (windows, sensors, length)."""
+        power = np.einsum("wst,wst->s", denoised, denoised, dtype=np.float64)
+        deviation = _nonzero(np.sqrt(power / (len(denoised) * self.length)))[:, None]
+        # In the final scalers' shapes, so that one compiled program serves both passes.
+        ones = [
+            np.ones((x.shape[1], *[1] * (x.ndim - 3), x.shape[-1]), "f4") for x in self.shapes()
+        ]
+        neutral = Scalers(deviation, [0 * x for x in ones], ones)
+        parts = map(_moments, self.input_chunks(neutral, denoised))
+        moments = jax.tree.map(lambda *each: np.concatenate(each)[: len(denoised)], *parts)
+        return Scalers(
+            deviation,
+            [means.mean(0, np.float64).astype("f4") for means, _ in moments],
+            [
+                _nonzero(np.sqrt(means.var(0, np.float64) + variances.mean(0, np.float64)))
+                for means, variances in moments
+            ],
+        )
+
+
+def chunks(array: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Equal pieces along the first axis; the last is padded with zeros."""
+    for start in range(0, len(array), size):
+        chunk = array[start : start + size]
+        missing = size - len(chunk)
+        yield np.pad(chunk, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing else chunk
+
+
+def _inputs(views: tuple[Part, ...], scalers: Scalers, denoised: Array) -> Inputs:
+    parts = zip(views, scalers.mean, scalers.spread, strict=True)
+    x = denoised / scalers.deviation
+    standardised = tuple((view.call(x) - mean) / spread for view, mean, spread in parts)
+    return Inputs(standardised, (denoised != 0).any(-1))
+
+
+@cache
+def _compiled_inputs() -> Any:
+    return jax.jit(_inputs, static_argnums=0, compiler_options=devices.compiler_options("crowded"))
+
+
+def _moments(inputs: Inputs) -> list[tuple]:
+    """Each window's mean and variance over space, for each view."""
+    arrays = [(np.asarray(x), tuple(range(2, x.ndim - 1))) for x in inputs.views]
+    return [(x.mean(space, keepdims=True), x.var(space, keepdims=True)) for x, space in arrays]
+
+
+def _nonzero(scale: np.ndarray) -> np.ndarray:
+    return np.where(scale > 0, scale, 1).astype("f4")

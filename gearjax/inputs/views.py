@@ -1,0 +1,70 @@
+"""What an encoder sees of a window. Each view maps (..., time) to (..., *space, channels)."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gearjax import signal
+from gearjax.signal.spectral import IMAGE_SIZE
+
+_FLOOR = 1e-3  # windows arrive with unit variance over the training set
+
+
+def waveform(x: Array) -> Array:
+    """The samples themselves."""
+    return x[..., None]
+
+
+def spectrogram(x: Array, segment: int = 128, hop: int | None = None) -> Array:
+    """The log-magnitude STFT: segment // 2 bins by 64 frames, or by a frame every `hop` samples."""
+    if segment == 2 * IMAGE_SIZE and hop is None:
+        return signal.stft_image(x)[..., None]
+    frames = x.shape[-1] // hop if hop else IMAGE_SIZE
+    bins = signal.stft(x, segment=segment, hop=hop)[..., : segment // 2, :frames]
+    return jnp.log(jnp.abs(bins) + _FLOOR)[..., None]
+
+
+def spectrum_image(x: Array) -> Array:
+    """The magnitude spectrum, both halves, folded row by row into a square grey image."""
+    side = math.isqrt(x.shape[-1])
+    return jnp.abs(jnp.fft.fft(x))[..., : side**2].reshape(*x.shape[:-1], side, side, 1)
+
+
+def spectrum(x: Array) -> Array:
+    """The log amplitude spectrum."""
+    return jnp.log(signal.spectrum(x) + _FLOOR)[..., None]
+
+
+def envelope_spectrum(x: Array) -> Array:
+    """The lowest quarter of the envelope's log amplitude spectrum, where fault rates lie."""
+    envelope = signal.envelope(x)
+    return spectrum(envelope - envelope.mean(-1, keepdims=True))[..., : x.shape[-1] // 8, :]
+
+
+def welch(x: Array, segment: int = 512) -> Array:
+    """The log Welch spectrum over frames of `segment` samples."""
+    return jnp.log(signal.welch(x, segment=segment) + _FLOOR**4)[..., None]
+
+
+def spectral_shape(x: Array, segments: tuple[int, ...] = (1024, 256)) -> Array:
+    """A fine and a coarse log Welch spectrum, each less its mean, so that loudness drops out.
+
+    Long frames resolve lines; short ones average the noise away.
+    """
+    spectra = [welch(x, int(segment)) for segment in np.atleast_1d(segments)]
+    return jnp.concatenate([each - each.mean(-2, keepdims=True) for each in spectra], -2)
+
+
+def wavelet_packets(x: Array, wavelet: str = "db4", level: int = 3) -> Array:
+    """The 2**level wavelet-packet bands, as channels."""
+    return signal.wavelet_packets(x, wavelet=wavelet, level=level).mT
+
+
+def band_energies(x: Array, wavelet: str = "db4", level: int = 3, frame: int = 8) -> Array:
+    """The log energy of those bands, in frames of `frame` coefficients."""
+    bands = wavelet_packets(x, wavelet, level)
+    count = bands.shape[-2] // frame
+    frames = bands[..., : count * frame, :].reshape(*x.shape[:-1], count, frame, 2**level)
+    return jnp.log(jnp.mean(frames**2, -2) + _FLOOR**2)

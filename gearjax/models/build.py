@@ -1,0 +1,46 @@
+"""Makes the network that a config's `model` section describes."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+
+from gearjax.config import plugins
+from gearjax.config.plugins import Part
+from gearjax.config.sections import Model
+from gearjax.errors import InputError, blaming
+from gearjax.models.network import Network
+
+
+def network(model: Model, classes: int) -> Network:
+    encoders = tuple(_module(part) if part else None for part in model.encoder)
+    return Network(
+        classes,
+        encoders * (len(model.views) // len(encoders)),
+        model.fusion_level,
+        _module(model.fusion),
+        _module(model.temporal) if model.temporal else None,
+        model.hidden,
+        model.activation,
+    )
+
+
+def parameter_count(model: Network, views: Sequence[jax.ShapeDtypeStruct]) -> int:
+    """Traces the model without running it, which also shows that its parts fit together."""
+    fix = (
+        "Check the model's parts: encoders and temporal layers are called as module(x, train=...), "
+        "and a fusion as module(branches, present, train=...)."
+    )
+    with blaming("The model does not fit its input", fix):
+        variables = jax.eval_shape(model.init, jax.random.key(0), views)
+    return sum(x.size for x in jax.tree.leaves(variables["params"]))
+
+
+def _module(part: Part) -> nn.Module:
+    kind = plugins.resolve(part.path)
+    # Also what keeps a stored config from calling any function it likes.
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise InputError(
+            f"{part.name} is not a Flax module. Make it a subclass of flax.linen.Module."
+        )
+    return part.call()

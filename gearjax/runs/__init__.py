@@ -1,0 +1,1 @@
+"""The run directory: what it holds, how it grows, and earlier formats."""

@@ -1,0 +1,111 @@
+"""Finding a study's run directory, and taking it for writing."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from gearjax.config.files import MANIFEST
+from gearjax.config.sections import Settings
+from gearjax.errors import InputError, blaming
+from gearjax.runs import files, growth, identity
+from gearjax.runs.manifest import Manifest
+from gearjax.runs.run import Run
+
+_LOCK = ".lock"
+_HARMLESS = {_LOCK, MANIFEST + files.PARTIAL, ".DS_Store"}
+_FIX = "Choose another --workdir, or leave it out to get a new one."
+
+
+def default(wanted: Manifest) -> Path:
+    """The directory under runs/ that holds this run or a part of it, or else a new one.
+
+    It is found by its content: a fingerprint is equal only up to rounding, so no name can hold it.
+    """
+    config = wanted.config
+    prefix = f"{files.slug(config.name)}-{files.slug(config.data.dataset)}-"
+    parts, taken = [], set()
+    for directory in sorted(Path("runs").glob(f"{prefix}*")):
+        if re.fullmatch(r"[0-9a-f]{10}(-\d+)?", directory.name.removeprefix(prefix)):
+            with suppress(InputError):
+                stored = Run(directory).manifest
+                taken.add(directory)
+                grown = growth.manifest(stored, wanted)
+                if grown.config == config:
+                    size = sum(x.settings.seeds * len(x.tests) for x in stored.entries)
+                    parts.append((size, directory))
+    if parts:
+        return max(parts)[1]
+    name = prefix + identity.digest([entry.trial for entry in wanted.entries])[:10]
+    directory, number = Path("runs", name), 1
+    while directory in taken:
+        number += 1
+        directory = Path("runs", f"{name}-{number}")
+    return directory
+
+
+def grown_study(directory: Path, wanted: Settings) -> Settings:
+    """The study with all that the directory has been asked for before. Needs no data."""
+    stored = _stored(directory)
+    with _naming(directory):
+        return growth.study(stored.manifest.config, wanted) if stored else wanted
+
+
+@contextmanager
+def claim(directory: Path, wanted: Manifest) -> Iterator[None]:
+    """Starts a run in the directory, or adds to the one that is there."""
+    _grown(directory, wanted)  # so that a refusal leaves not even a lock
+    with locked(directory):
+        stored, grown = _grown(directory, wanted)
+        if stored and stored.earlier:
+            stored.earlier.upgrade()
+        if not stored or stored.earlier or grown != stored.manifest:
+            files.write_text(directory / MANIFEST, grown.model_dump_json(indent=1))
+        yield
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Keeps other processes out. The system frees the lock however this process ends."""
+    lock = FileLock(directory / _LOCK, blocking=False)
+    with blaming(f"{directory} cannot be written", "Choose another --workdir."):
+        directory.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another process is running in {directory}. Wait for it, or stop it."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _grown(directory: Path, wanted: Manifest) -> tuple[Run | None, Manifest]:
+    stored = _stored(directory)
+    with _naming(directory):
+        return stored, growth.manifest(stored.manifest, wanted) if stored else wanted
+
+
+def _stored(directory: Path) -> Run | None:
+    """Refuses a directory that is neither new, nor empty, nor a run's."""
+    if (directory / MANIFEST).exists():
+        return Run(directory)
+    if directory.is_file():
+        raise InputError(f"{directory} is a file, not a directory. {_FIX}")
+    if others := sorted({x.name for x in directory.glob("*")} - _HARMLESS):
+        raise InputError(
+            f"{directory} holds files that are not a run's, such as {others[0]}. {_FIX}"
+        )
+    return None
+
+
+@contextmanager
+def _naming(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except growth.Conflict as conflict:
+        raise InputError(f"{directory} holds {conflict}. {_FIX}") from None

@@ -1,0 +1,56 @@
+"""The digests that name stored things. Each covers what decides the numbers, and nothing else."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gearjax.config import dotted
+from gearjax.config.plugins import Part
+from gearjax.config.sections import Settings
+
+# A run directory may be asked for more of these, or for other values. Data is known by content.
+FREE_KEYS = (
+    "seeds",
+    "reference",
+    "variants",
+    "test.",
+    "data.root",
+    "data.min_sensors",
+    "train.seed_group",
+)
+_NOT_TRAINING = (*FREE_KEYS, "name", "svc.", "model.classifier")
+_PROTOCOL_KEYS = {"unseen_condition": "test.held_out", "few_shot": "test.shots"}
+
+
+def digest(value: Any) -> str:
+    """Twelve hexadecimal digits for plain data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def of_data(checksums: Mapping[str, str]) -> str:
+    """From each recording's checksum. Their order counts, since it decides the split."""
+    return digest(list(checksums.items()))
+
+
+def of_trial(settings: Settings, fold: str, data: str, decisions: Sequence[str] = ()) -> str:
+    """Keys at their defaults are left out, so that a new key never orphans a run.
+
+    `data` is the digest of the recordings' checksums, and `decisions` are the fold's.
+    """
+    changes = dotted.differences(Settings(), settings)
+    deciding = {
+        key: value
+        for key, value in changes.items()
+        if not key.startswith(_NOT_TRAINING) or key == _PROTOCOL_KEYS.get(fold)
+    }
+    return digest([deciding, fold, data, decisions])
+
+
+def of_head(head: Part) -> str:
+    return digest(head.plain())
+
+
+def of_test(name: str, part: Part | None = None) -> str:
+    """`part` made the test, unless it is the fold's own."""
+    return digest([name, part and part.plain()])

@@ -1,0 +1,74 @@
+"""run.json: all that a run directory has been asked for, and what tells its data and code."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from gearjax.config import dotted
+from gearjax.config.sections import Settings
+from gearjax.runs.fingerprints import Fingerprint
+
+FORMAT = 2
+
+Dotted = Annotated[Settings, PlainValidator(dotted.checked), PlainSerializer(dotted.flatten)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Environment(Record):
+    versions: dict[str, str]
+    device: str
+    precision: str
+
+
+class Entry(Record):
+    """One variant on one fold. The strings after `fold` are digests."""
+
+    variant: str
+    fold: str
+    data: str
+    trial: str
+    folder: str  # under trials/; the trial's digest, unless format 1 trained it twice
+    head: str
+    tests: dict[str, str]  # by name; the fold's own comes first
+    settings: Dotted
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.variant, self.fold
+
+    @property
+    def head_probe(self) -> str:
+        """Names the fingerprint of its head, which is probed at the network's sizes."""
+        return f"{self.trial}-{self.head}"
+
+    def test_probe(self, name: str) -> str:
+        return f"{self.trial}-{self.tests[name]}"
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    command: str | None
+    environment: Environment
+    config: Dotted
+    variants: list[str]
+    entries: list[Entry]  # by variant, then by fold
+    data: dict[str, list[Any]]  # the columns of the first variant's table of classes
+    recordings: dict[str, dict[str, str]]  # for each data digest, each recording's SHA-256
+    fingerprints: dict[str, Fingerprint]  # of trials, heads and tests that are plug-ins
+    sources: dict[str, str]  # from format 1, which knew a plug-in by its file's SHA-256
+
+
+class Card(Record):
+    """What a trial's data was like."""
+
+    classes: tuple[str, ...]
+    sensors: tuple[str, ...]
+    columns: tuple[str, ...]  # of the first file, chosen or not
+    sample_rate: float | None  # Hz
+    source_rates: tuple[float, ...]  # Hz, before resampling
+    band: float | None = None  # Hz from which all were emptied, if their rates differed
+    recordings: tuple[str, ...]  # the tested ones
+    parameters: int

@@ -1,0 +1,183 @@
+"""Turns a run of format 1 into the present format. Nothing else knows what format 1 was like.
+
+It had a folder under models/ for each variant and fold, with all seeds in an Orbax checkpoint.
+"""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gearjax.config import dotted, variants
+from gearjax.config.sections import Settings
+from gearjax.errors import InputError, blaming
+from gearjax.evaluation import tests
+from gearjax.evaluation.evaluate import Scores
+from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
+from gearjax.runs import files, identity
+from gearjax.runs.manifest import Card, Entry, Environment, Manifest
+from gearjax.runs.trials import Block, History, Tested, TrialFolder, Weights
+from gearjax.training import loop, step
+from gearjax.training.sources import Prepared, Source, Sources
+from gearjax.training.trainer import Hyper, Trainer
+
+_METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")  # all that format 1 had
+_MOST_SENSORS = 128
+
+
+class Format1:
+    def __init__(self, directory: Path, stored: Mapping[str, Any]) -> None:
+        self.directory, self.manifest = directory, _manifest(stored)
+
+    def upgrade(self) -> None:
+        """Writes trials/ beside the old files, which stay as they are. It can be repeated."""
+        trials = self.directory / "trials"
+        for entry in self.manifest.entries:
+            self.copy_trial(entry.folder, trials)
+            block = TrialFolder(trials / entry.folder).block(range(entry.settings.seeds))
+            checkpoint = self.directory / "checkpoints" / f"{self._name(entry)}.npz"
+            if checkpoint.exists() and not block.is_trained:
+                block.save_checkpoint(_progress(checkpoint, entry.settings))
+
+    def copy_trial(self, name: str, trials: Path) -> None:
+        """Writes the finished models of one trial under `trials`, unless they are there."""
+        folder = TrialFolder(trials / name)
+        for entry in self.manifest.entries:
+            old = self.directory / "models" / self._name(entry)
+            block = folder.block(range(entry.settings.seeds))
+            missing = [x for x in entry.tests.values() if not block.has_scores(entry.head, x)]
+            if entry.folder == name and old.exists() and missing:
+                _copy_model(old, entry, folder, block)
+        reference = self.manifest.config.reference or self.manifest.variants[0]
+        featured = next(x for x in self.manifest.entries if x.variant == reference)
+        exhibits = self.directory / "exhibits.npz"
+        if featured.folder == name and exhibits.exists() and not folder.exhibits.exists():
+            with files.atomically(folder.exhibits) as partial:
+                shutil.copyfile(exhibits, partial)
+
+    def _name(self, entry: Entry) -> str:
+        number = self.manifest.entries.index(entry)
+        return f"{number:02d}-{files.slug(entry.variant)}-{files.slug(entry.fold)}"
+
+
+def _manifest(stored: Mapping[str, Any]) -> Manifest:
+    study = dotted.checked(stored["config"])
+    templates = variants.resolve(study)
+    plugins = {part.path for own in templates.values() for part in own.plugins}
+    sources = list(dict.fromkeys(own.data.source for own in templates.values()))
+    checksums: list[dict[str, str]] = [{} for _ in sources]
+    for name, checksum in stored["checksums"].items():
+        numbered = re.fullmatch(r"(.*) \(data (\d+)\)", name) if len(sources) > 1 else None
+        if numbered:
+            checksums[int(numbered[2]) - 1][numbered[1]] = checksum
+        elif name not in plugins:
+            checksums[0][name] = checksum
+
+    entries: list[Entry] = []
+    trainings: dict[str, list[str]] = {}  # for each trial, the settings that it was trained under
+    for variant, fold in stored["models"]:
+        settings = _settings_of(variant, templates)
+        data = identity.of_data(checksums[sources.index(settings.data.source)])
+        trial = identity.of_trial(settings, fold, data)
+        headless = dotted.changed(
+            settings, {"model.classifier": "softmax", "svc": Settings().svc.model_dump()}
+        )
+        known = trainings.setdefault(trial, [])
+        if (training := headless.model_dump_json()) not in known:
+            known.append(training)
+        copy = known.index(training)
+        protocol = fold.partition(" ")[0]
+        digests = {protocol: identity.of_test(protocol)}
+        for part in settings.test.perturbations if protocol == "clean" else ():
+            digests |= {x.name: identity.of_test(x.name, part) for x in tests.make(part, ())}
+        entries.append(
+            Entry(
+                variant=variant,
+                fold=fold,
+                data=data,
+                trial=trial,
+                folder=f"{trial}-{copy + 1}" if copy else trial,
+                head=identity.of_head(settings.head),
+                tests=digests,
+                settings=settings,
+            )
+        )
+    return Manifest(
+        **{key: stored[key] for key in ("command", "environment", "variants", "data")},
+        config=study,
+        entries=entries,
+        recordings={identity.of_data(each): each for each in checksums},
+        fingerprints={},
+        sources={path: stored["checksums"].get(path, "") for path in plugins},
+    )
+
+
+def _settings_of(variant: str, templates: Mapping[str, Settings]) -> Settings:
+    if variant in templates:
+        return templates[variant]
+    for template in sorted(templates, key=len, reverse=True):  # "cnn_gru_{sensor}", then "cnn_..."
+        if match := re.fullmatch("(.+)".join(map(re.escape, template.split("{sensor}"))), variant):
+            return dotted.changed(templates[template], {"model.sensors": match[1]})
+    raise KeyError(variant)
+
+
+def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> None:
+    import orbax.checkpoint as ocp
+
+    fix = f"Restore it, or delete {old} and repeat the run's command to train it again."
+    for name, checksum in files.read_json(old / "checksums.json", fix).items():
+        file = old / name
+        if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != checksum:
+            raise InputError(f"{file} is missing or damaged. {fix}")
+    card = files.read_json(old / "model.json", fix)
+    with np.load(old / "records.npz") as stored:
+        records = dict(stored)
+    me = jax.process_index()  # the other hosts of a cluster take no part
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+        arrays = checkpointer.restore((old / "arrays").resolve())
+
+    first = card["results"][0]
+    tested = Tested(records["labels"], records["recording"], records["start"])
+    folder.describe(Card(**card, parameters=first["parameters"]), tested)
+    if not block.is_trained:
+        weights = Weights(arrays["variables"], Scalers(**arrays["scalers"]), arrays["finite"], None)
+        seconds = np.full(len(block.seeds), first["train_seconds"])
+        environment = Environment(**card["environment"])
+        block.save_training(weights, History(records["history"], seconds, environment))
+    states = {}
+    for row, place in enumerate(np.flatnonzero(arrays["finite"]) if "svcs" in arrays else ()):
+        states[int(place)] = [{key: x[row] for key, x in tower.items()} for tower in arrays["svcs"]]
+    block.save_head(entry.head, states)
+    for test, predictions in zip(card["tests"], records["predictions"], strict=True):
+        rows = [row for row in card["results"] if row["test"] == test]
+        metrics = {name: np.array([row[name] for row in rows], float) for name in _METRICS}
+        block.save_scores(entry.head, entry.tests[test], Scores(predictions, metrics))
+
+
+def _progress(checkpoint: Path, settings: Settings) -> loop.Progress:
+    """The leaves were stored by position, and the number of sensors not at all."""
+    fix = "Delete it to train this one model from the start; finished models are whole."
+    with blaming(f"The checkpoint {checkpoint} is damaged", fix), np.load(checkpoint) as saved:
+        leaves = [saved[f"arr_{index}"] for index in range(len(saved) - 2)]
+        candidates = (_state_paths(settings, count) for count in range(1, _MOST_SENSORS + 1))
+        paths = next(x for x in candidates if len(x) >= len(leaves))
+        seconds = np.full(settings.seeds, saved["seconds"] / settings.seeds)
+        return loop.Progress(dict(zip(paths, leaves, strict=True)), saved["history"], seconds)
+
+
+def _state_paths(settings: Settings, sensors: int) -> list[str]:
+    steps = Preprocess(tuple(range(sensors)), settings.length, None, settings.model.views)
+    inputs = Inputs(tuple(jnp.zeros(x.shape) for x in steps.shapes()), jnp.ones((1, sensors), bool))
+    sources = Sources(Source(Prepared(inputs), np.zeros(1, int), np.zeros(1, int)))
+    trainer, member = Trainer.of(settings, classes=2), (np.int32(0), Hyper.of(settings))
+    return list(
+        loop.by_path(jax.eval_shape(lambda *x: step.initialise(trainer, *x), member, sources))
+    )

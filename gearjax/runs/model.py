@@ -1,0 +1,134 @@
+"""One variant on one fold, put together from the blocks of seeds that are stored."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+
+from gearjax.evaluation.evaluate import METRICS, Scores
+from gearjax.evaluation.heads import Classifier
+from gearjax.inputs.preprocess import Preprocess
+from gearjax.models import build
+from gearjax.runs.manifest import Card, Entry
+from gearjax.runs.trials import Block, History, Tested, TrialFolder, Weights
+from gearjax.training.ensemble import Ensemble
+
+Tree = TypeVar("Tree")
+HISTORY = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    entry: Entry
+    folder: TrialFolder
+
+    @cached_property
+    def card(self) -> Card:
+        return self.folder.card()
+
+    @cached_property
+    def tested(self) -> Tested:
+        return self.folder.tested()
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Those that have been scored on the fold's own test, which makes them whole."""
+        return self._scored(next(iter(self.entry.tests)))
+
+    @property
+    def is_finished(self) -> bool:
+        asked = self.folder.blocks(self.entry.settings.seeds)
+        return all(self._scored(test) == asked for test in self.entry.tests)
+
+    @cached_property
+    def history(self) -> History:
+        each = [block.history() for block in self.blocks]
+        return History(*self._joined([x[:2] for x in each]), each[0].environment)
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """By test. While the run grows, a test may have fewer seeds than another."""
+        found = {}
+        for test, digest in self.entry.tests.items():
+            if blocks := self._scored(test):
+                found[test] = self._joined([x.scores(self.entry.head, digest) for x in blocks])
+        return found
+
+    @cached_property
+    def weights(self) -> Weights:
+        each = [block.weights() for block in self.blocks]
+        variables, finite = self._joined([(x.variables, x.finite) for x in each])
+        probes = [x.probe for x in each if x.finite.any()]
+        return Weights(variables, each[0].scalers, finite, probes[0] if probes else None)
+
+    def ensemble(self) -> Ensemble:
+        settings, weights = self.entry.settings, self.weights
+        steps = Preprocess.of(settings, self.card.sensors)
+        network = build.network(settings.model, len(self.card.classes))
+        return Ensemble(steps, network, weights.scalers, weights.variables, weights.finite)
+
+    def classifier(self) -> Classifier:
+        states = {
+            block.seeds[place]: towers
+            for block in self.blocks
+            for place, towers in block.head(self.entry.head).items()
+        }
+        return Classifier(self.entry.settings.head, states)
+
+    def result_rows(self) -> pd.DataFrame:
+        """A row for each test and seed."""
+        settings, tables = self.entry.settings, []
+        for test, (predictions, metrics) in self.scores.items():
+            keys = dict(variant=self.entry.variant, test=test, seed=range(len(predictions)))
+            about = dict(
+                status=np.where(np.isnan(metrics["loss"]), "failed", "ok"),
+                classifier=settings.head.name,
+                parameters=self.card.parameters,
+                train_seconds=self.history.seconds[: len(predictions)].round(3),
+                dataset=settings.data.dataset,
+                split=settings.data.split,
+            )
+            tables.append(pd.DataFrame(keys | {name: metrics[name] for name in METRICS} | about))
+        return pd.concat(tables)
+
+    def history_rows(self) -> pd.DataFrame:
+        """A row for each seed and epoch."""
+        values, entry = self.history.values, self.entry
+        seeds, epochs = np.indices(values.shape[:2]).reshape(2, -1)
+        keys = dict(variant=entry.variant, fold=entry.fold, seed=seeds, epoch=epochs + 1)
+        columns = values.reshape(-1, len(HISTORY)).T
+        return pd.DataFrame(keys | dict(zip(HISTORY, columns, strict=True)))
+
+    def prediction_rows(self) -> pd.DataFrame:
+        """A row for each test and window, with a column for each seed; a failed seed's is empty."""
+        classes = np.array([*self.card.classes, ""], object)
+        origin = dict(
+            fold=self.entry.fold,
+            recording=np.array(self.card.recordings, object)[self.tested.recording],
+            start=self.tested.start,
+            label=classes[self.tested.label],
+        )
+        tables = []
+        for test, scores in self.scores.items():
+            by_seed = {f"seed_{seed}": classes[row] for seed, row in enumerate(scores.predictions)}
+            tables.append(
+                pd.DataFrame(dict(variant=self.entry.variant, test=test, **origin) | by_seed)
+            )
+        return pd.concat(tables)
+
+    def _scored(self, test: str) -> list[Block]:
+        """The blocks from seed 0 up to the first that lacks this test."""
+        blocks = []
+        for block in self.folder.blocks(self.entry.settings.seeds):
+            if not (block.is_trained and block.has_scores(self.entry.head, self.entry.tests[test])):
+                break
+            blocks.append(block)
+        return blocks
+
+    def _joined(self, trees: list[Tree]) -> Tree:
+        """Along the seeds; another variant of the same trial may have asked for more."""
+        seeds = self.entry.settings.seeds
+        return jax.tree.map(lambda *each: np.concatenate(each)[:seeds], *trees)

@@ -1,0 +1,111 @@
+"""A run directory, as users read it. docs/runs.md describes the format."""
+
+import os
+import tempfile
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gearjax.config.files import MANIFEST
+from gearjax.errors import InputError, blaming
+from gearjax.evaluation.evaluate import METRICS
+from gearjax.runs import files
+from gearjax.runs.manifest import FORMAT, Entry, Manifest
+from gearjax.runs.migration import Format1
+from gearjax.runs.model import StoredModel
+from gearjax.runs.trials import TrialFolder
+
+
+class Run(os.PathLike):
+    """Finished or not. Reading it writes nothing there, whatever its format."""
+
+    def __init__(self, directory: str | os.PathLike) -> None:
+        self.directory = Path(directory)
+        path = self.directory / MANIFEST
+        if not path.is_file():
+            raise InputError(
+                f"{directory} is not a run directory: it has no {MANIFEST}. Check the path."
+            )
+        fix = "Restore it from a copy, or start again in another directory."
+        stored = files.read_json(path, fix)
+        with blaming(f"{path} is not gearjax's", fix):
+            if stored["format"] > FORMAT:
+                raise InputError(
+                    f"{directory} has format {stored['format']}, and this gearjax reads up "
+                    f"to {FORMAT}. Upgrade gearjax."
+                )
+            self.earlier = Format1(self.directory, stored) if stored["format"] == 1 else None
+            self.manifest = self.earlier.manifest if self.earlier else Manifest(**stored)
+        self.variants = self.manifest.variants
+        self.reference = self.manifest.config.reference or self.variants[0]
+
+    def __fspath__(self) -> str:
+        return str(self.directory)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.directory)!r})"
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the mean and standard deviation over seeds."""
+        if not self.models():
+            return None
+        results = self.results.assign(accuracy=lambda rows: 100 * rows["accuracy"])
+        columns = {
+            "seeds": ("accuracy", "count"),
+            "accuracy (%)": ("accuracy", "mean"),
+            "± (%)": ("accuracy", "std"),
+            "loss": ("loss", "mean"),
+            "macro F1": ("macro_f1", "mean"),
+        }
+        table = results.groupby(["dataset", "test", "variant"], sort=False).agg(**columns)
+        return table.round(3).to_html(na_rep="")
+
+    def model(self, entry: Entry) -> StoredModel:
+        trials = self.directory / "trials"
+        if self.earlier:
+            trials = Path(self._scratch.name)
+            self.earlier.copy_trial(entry.folder, trials)
+        return StoredModel(entry, TrialFolder(trials / entry.folder))
+
+    def models(self) -> list[StoredModel]:
+        """Those that have scores, by variant and then by fold."""
+        return [model for model in map(self.model, self.manifest.entries) if model.blocks]
+
+    def featured(self) -> StoredModel:
+        """The model that the report shows in detail: the reference's first, once it has scores."""
+        return min(self._some_models(), key=lambda model: model.entry.variant != self.reference)
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row for each variant, test and seed. A test with several folds is their mean."""
+        rows = pd.concat(model.result_rows() for model in self._some_models())
+        grouped = rows.groupby(["variant", "test", "seed"], sort=False)
+        results = grouped.first()
+        averaged = [*METRICS, "train_seconds"]
+        results[averaged] = grouped[averaged].mean()
+        results["status"] = grouped["status"].min()  # "failed" sorts before "ok"
+        results.loc[results["status"] != "ok", list(METRICS)] = np.nan
+        return results.reset_index()
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each variant, fold, seed and epoch."""
+        return pd.concat((x.history_rows() for x in self._some_models()), ignore_index=True)
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each variant, test and window, with its origin and a column for each seed."""
+        return pd.concat((x.prediction_rows() for x in self._some_models()), ignore_index=True)
+
+    def _some_models(self) -> list[StoredModel]:
+        if models := self.models():
+            return models
+        raise InputError(
+            f"{self.directory} has no finished model yet. Repeat the run's command to go on."
+        )
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory:
+        return tempfile.TemporaryDirectory(prefix="gearjax-")

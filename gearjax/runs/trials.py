@@ -1,0 +1,136 @@
+"""One trial's folder. Its files are written once each, whole, and never changed."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gearjax.errors import blaming
+from gearjax.evaluation.evaluate import Scores
+from gearjax.evaluation.heads import Arrays
+from gearjax.inputs.preprocess import Scalers
+from gearjax.runs import files
+from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs.manifest import Card, Environment
+from gearjax.training.loop import Progress
+from gearjax.training.step import Variables
+
+_TRAINING = ("weights", "history")  # all else in a block follows from these
+_FIX = "Restore it, or delete it and repeat the run's command to compute it again."
+
+
+class Tested(NamedTuple):
+    """Where the test windows come from. Every field is (windows,)."""
+
+    label: np.ndarray
+    recording: np.ndarray  # indices into the card's `recordings`
+    start: np.ndarray
+
+
+class Weights(NamedTuple):
+    variables: Variables  # arrays (seeds, ...)
+    scalers: Scalers
+    finite: np.ndarray  # (seeds,)
+    probe: Fingerprint | None  # of the first finite seed, if the model has plug-ins
+
+
+class History(NamedTuple):
+    values: np.ndarray  # (seeds, epochs, 4), as in `Progress`
+    seconds: np.ndarray  # (seeds,)
+    environment: Environment
+
+
+@dataclass(frozen=True)
+class Block:
+    """Seeds that were trained together, with their heads and their scores."""
+
+    folder: Path
+    seeds: range
+
+    @property
+    def is_trained(self) -> bool:
+        return (self.folder / "weights.npz").exists()
+
+    def has_head(self, head: str) -> bool:
+        return (self.folder / f"head-{head}.npz").exists()
+
+    def has_scores(self, head: str, test: str) -> bool:
+        return (self.folder / f"scores-{head}-{test}.npz").exists()
+
+    def save_training(self, weights: Weights, history: History) -> None:
+        self._save("history", history._asdict())
+        self._save("weights", weights._asdict())  # last, since it marks the block as trained
+        (self.folder / "checkpoint.npz").unlink(missing_ok=True)
+
+    def save_checkpoint(self, progress: Progress) -> None:
+        self._save("checkpoint", progress._asdict())
+
+    def save_head(self, head: str, states: dict[int, list[Arrays]]) -> None:
+        self._save(f"head-{head}", {str(place): towers for place, towers in states.items()})
+
+    def save_scores(self, head: str, test: str, scores: Scores) -> None:
+        self._save(f"scores-{head}-{test}", scores._asdict(), compress=True)
+
+    def weights(self) -> Weights:
+        stored = self._load("weights")
+        probe = stored["probe"] and Fingerprint(**stored["probe"])
+        return Weights(stored["variables"], Scalers(*stored["scalers"]), stored["finite"], probe)
+
+    def history(self) -> History:
+        stored = self._load("history")
+        return History(**stored)._replace(environment=Environment(**stored["environment"]))
+
+    def checkpoint(self) -> Progress | None:
+        exists = (self.folder / "checkpoint.npz").exists()
+        return Progress(**self._load("checkpoint")) if exists else None
+
+    def head(self, head: str) -> dict[int, list[Arrays]]:
+        return {int(place): towers for place, towers in self._load(f"head-{head}").items()}
+
+    def scores(self, head: str, test: str) -> Scores:
+        return Scores(**self._load(f"scores-{head}-{test}"))
+
+    def _save(self, name: str, tree: Any, compress: bool = False) -> None:
+        files.save_tree(self.folder / f"{name}.npz", tree, compress)
+
+    def _load(self, name: str) -> Any:
+        fix = f"Restore it, or delete {self.folder} and repeat the run's command to train again."
+        return files.load_tree(self.folder / f"{name}.npz", fix if name in _TRAINING else _FIX)
+
+
+@dataclass(frozen=True)
+class TrialFolder:
+    path: Path
+
+    @property
+    def exhibits(self) -> Path:
+        return self.path / "exhibits.npz"
+
+    def describe(self, card: Card, tested: Tested) -> None:
+        if not (self.path / "tested.npz").exists():
+            files.save_tree(self.path / "tested.npz", tested._asdict(), compress=True)
+        if not (self.path / "card.json").exists():
+            files.write_text(self.path / "card.json", card.model_dump_json(indent=1))
+
+    def card(self) -> Card:
+        with blaming(f"{self.path / 'card.json'} is damaged", _FIX):
+            return Card.model_validate_json((self.path / "card.json").read_bytes())
+
+    def tested(self) -> Tested:
+        return Tested(**files.load_tree(self.path / "tested.npz", _FIX))
+
+    def block(self, seeds: range) -> Block:
+        return Block(self.path / f"seeds-{seeds[0]}-{seeds[-1]}", seeds)
+
+    def blocks(self, count: int) -> list[Block]:
+        """Those that hold the first `count` seeds: the ones begun, and new ones for any gap."""
+        names = [re.fullmatch(r"seeds-(\d+)-(\d+)", x.name) for x in self.path.glob("seeds-*")]
+        stops = {int(name[1]): int(name[2]) + 1 for name in names if name}
+        blocks, start = [], 0
+        while start < count:
+            stop = stops.get(start) or min([count, *(x for x in stops if x > start)])
+            blocks.append(self.block(range(start, stop)))
+            start = stop
+        return blocks

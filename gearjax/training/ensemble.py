@@ -1,0 +1,90 @@
+"""Several seeds of one trained network, run together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array, lax
+from scipy.special import log_softmax, logsumexp
+
+from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers
+from gearjax.models import Network
+from gearjax.runtime import devices
+from gearjax.training.seeds import Seeds
+from gearjax.training.step import Variables
+
+_ACCELERATOR_GROUP = 16  # seeds at a time
+
+
+class Inferred(NamedTuple):
+    logits: np.ndarray  # (seeds, windows, towers, classes)
+    features: tuple[np.ndarray, ...]  # (seeds, windows, features) for each tower
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    preprocess: Preprocess
+    network: Network
+    scalers: Scalers
+    variables: Variables  # arrays (seeds, ...)
+    finite: np.ndarray  # (seeds,): whether the seed trained without diverging
+
+    @property
+    def places(self) -> list[int]:
+        """Of the finite seeds."""
+        return np.flatnonzero(self.finite).tolist()
+
+    def infer(self, denoised: np.ndarray) -> Inferred:
+        """Runs every seed's network on (windows, sensors, length)."""
+        chunks = self.preprocess.input_chunks(self.scalers, denoised)
+        return infer(self.network, *self._placed, chunks, len(denoised))
+
+    def first_variables(self) -> Variables:
+        """Those of the first finite seed."""
+        return jax.tree.map(lambda x: x[self.places[0]], self.variables)
+
+    @cached_property
+    def _placed(self) -> tuple[Seeds, list[Variables]]:
+        seeds = Seeds(len(self.finite), 1 if devices.on_cpu() else _ACCELERATOR_GROUP)
+        return seeds, seeds.scatter(self.variables)
+
+
+def infer(
+    network: Network,
+    seeds: Seeds,
+    variables: list[Variables],
+    chunks: Iterable[Inputs],
+    count: int,
+    with_features: bool = True,
+) -> Inferred:
+    """The outputs for the first `count` windows of the chunks."""
+    parts = []
+    for chunk in chunks:
+        rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk))
+        wanted = [(logits, features if with_features else ()) for logits, features in rounds]
+        parts.append(seeds.gather(wanted))
+    return Inferred(*jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts))
+
+
+def infer_chunk(
+    network: Network, variables: Variables, chunk: Inputs
+) -> tuple[Array, tuple[Array, ...]]:
+    """One seed's logits (CHUNK, towers, classes), and (CHUNK, features) for each tower."""
+    size = 32 if devices.on_cpu() else CHUNK  # a CPU is faster on what fits in its cache
+    parts = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), chunk)
+    outputs = lax.map(lambda part: network.apply(variables, *part)[:2], parts)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), outputs)
+
+
+def softmax_scores(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Cross-entropy and accuracy (seeds, 2) of the towers' mean probability.
+
+    `logits` are (seeds, windows, towers, classes), and `labels` (windows,).
+    """
+    with np.errstate(all="ignore"):  # a diverged seed is reported by its status
+        logs = logsumexp(log_softmax(logits, -1), -2) - np.log(logits.shape[-2])
+    losses = -logs[:, np.arange(len(labels)), labels]
+    return np.stack([losses.mean(1), (logs.argmax(-1) == labels).mean(1)], 1)

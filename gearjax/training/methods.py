@@ -1,0 +1,56 @@
+"""What a training minimises: the contract of a method, and the plain supervised one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from jax import Array
+
+from gearjax.models.network import Outputs
+
+
+class Batch(NamedTuple):
+    inputs: tuple[Array, ...]  # (batch, sensors, *space, channels) for each view
+    label: Array  # (batch,) class indices; -1 in a target batch
+    condition: Array  # (batch,) indices of the recordings' conditions
+    weight: Array  # (batch,): 1, or 0 for what fills up an epoch's last batch
+    present: Array  # (batch, sensors): False where a sensor is silent
+
+
+class Sizes(NamedTuple):
+    features: tuple[int, ...]  # of each tower
+    classes: int
+    conditions: int
+
+
+class Step(NamedTuple):
+    """What a method may use in one step of one seed."""
+
+    batch: Batch
+    target: Batch | None  # unlabelled windows of the tested condition, where the fold has any
+    # The network in training mode. With `track=False`, running statistics stay as they are.
+    forward: Callable[..., Outputs]
+    # The config's loss of (batch, towers, classes) logits on a batch, summed over the towers.
+    supervised: Callable[[Array, Batch], Array]
+    key: Array
+    progress: Array  # from 0 at the first step to 1 after the last
+
+
+class Method(Protocol):
+    """A class of pure functions. Its constructor takes the arguments in the config."""
+
+    def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
+        """Its own parameters, which the optimiser trains with the network's, and its state."""
+
+    def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
+        """The loss, the logits of `step.batch` for the training curve, and the next state."""
+
+
+class Supervised:
+    """Learns from the labels alone."""
+
+    def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
+        return (), ()
+
+    def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
+        logits = step.forward(step.batch).logits
+        return step.supervised(logits, step.batch), logits, state
