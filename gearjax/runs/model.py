@@ -54,7 +54,9 @@ class StoredModel:
         found = {}
         for test, digest in self.entry.tests.items():
             if blocks := self._scored(test):
-                found[test] = self._joined([x.scores(self.entry.head, digest) for x in blocks])
+                found[test] = self._joined(
+                    _aligned([x.scores(self.entry.head, digest) for x in blocks])
+                )
         return found
 
     @cached_property
@@ -79,7 +81,7 @@ class StoredModel:
         return Classifier(self.entry.settings.head, states)
 
     def result_rows(self) -> pd.DataFrame:
-        """A row for each test and seed."""
+        """A row for each test and seed. Metrics beyond the usual ones come last."""
         settings, tables = self.entry.settings, []
         for test, (predictions, metrics) in self.scores.items():
             keys = dict(variant=self.entry.variant, test=test, seed=range(len(predictions)))
@@ -91,7 +93,8 @@ class StoredModel:
                 dataset=settings.data.dataset,
                 split=settings.data.split,
             )
-            tables.append(pd.DataFrame(keys | {name: metrics[name] for name in METRICS} | about))
+            released = {name: metrics[name] for name in METRICS}
+            tables.append(pd.DataFrame(keys | released | about | metrics))
         return pd.concat(tables)
 
     def history_rows(self) -> pd.DataFrame:
@@ -132,3 +135,13 @@ class StoredModel:
         """Along the seeds; another variant of the same trial may have asked for more."""
         seeds = self.entry.settings.seeds
         return jax.tree.map(lambda *each: np.concatenate(each)[:seeds], *trees)
+
+
+def _aligned(each: list[Scores]) -> list[Scores]:
+    """All with the same metrics: an older block may lack some, and has NaN for them."""
+    names = dict.fromkeys(name for scores in each for name in scores.metrics)
+    aligned = []
+    for scores in each:
+        missing = np.full(len(scores.predictions), np.nan)
+        aligned.append(scores._replace(metrics={x: scores.metrics.get(x, missing) for x in names}))
+    return aligned

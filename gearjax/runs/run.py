@@ -10,7 +10,6 @@ import pandas as pd
 
 from gearjax.config.files import MANIFEST
 from gearjax.errors import InputError, blaming
-from gearjax.evaluation.evaluate import METRICS
 from gearjax.runs import files
 from gearjax.runs.manifest import FORMAT, Entry, Manifest
 from gearjax.runs.migration import Format1
@@ -80,13 +79,15 @@ class Run(os.PathLike):
     @property
     def results(self) -> pd.DataFrame:
         """A row for each variant, test and seed. A test with several folds is their mean."""
-        rows = pd.concat(model.result_rows() for model in self._some_models())
+        models = self._some_models()
+        rows = pd.concat(model.result_rows() for model in models)
+        metrics = [*{name for x in models for own in x.scores.values() for name in own.metrics}]
         grouped = rows.groupby(["variant", "test", "seed"], sort=False)
         results = grouped.first()
-        averaged = [*METRICS, "train_seconds"]
+        averaged = [*metrics, "train_seconds"]
         results[averaged] = grouped[averaged].mean()
         results["status"] = grouped["status"].min()  # "failed" sorts before "ok"
-        results.loc[results["status"] != "ok", list(METRICS)] = np.nan
+        results.loc[results["status"] != "ok", metrics] = np.nan
         return results.reset_index()
 
     @property
