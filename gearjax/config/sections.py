@@ -60,7 +60,7 @@ OPTIMIZERS = _in("optax", "adamw", "adam", "sgd", "rmsprop", "lion")
 PROTOCOLS = _in(
     "gearjax.data.protocols", "clean", "unseen_condition", "few_shot", "unseen_size", "supported"
 )
-TESTS = _in("gearjax.evaluation.tests", "noise")
+TESTS = _in("gearjax.evaluation.tests", "noise", "sensor_lost", "sensor_noisy")
 
 Window = Annotated[int, whole(limits.MIN_WINDOW, limits.MAX_WINDOW)]
 SeedCount = Annotated[int, whole(1, limits.MAX_SEEDS)]

@@ -4,6 +4,7 @@ A config names a function `(sensors, **arguments) -> list[Test]`, which gets the
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +14,28 @@ from gearjax.config.plugins import Part
 from gearjax.errors import InputError
 from gearjax.signal import add_noise
 
+# From raw (windows, sensors, time) and a seeded generator, to windows of the same shape.
+Perturb = Callable[[np.ndarray, np.random.Generator], ArrayLike]
+
 
 class Test(NamedTuple):
     name: str  # in the results
-    # From raw (windows, sensors, time) and a seeded generator, to windows of the same shape.
-    perturb: Callable[[np.ndarray, np.random.Generator], ArrayLike] | None = None
+    perturb: Perturb | None = None
 
 
 def noise(sensors: Sequence[str], snr_db: float) -> list[Test]:
     """White noise for each window and sensor."""
+    return [Test(f"noise_{snr_db:g}db", partial(_noisy, snr_db=snr_db))]
 
-    def perturb(windows: np.ndarray, random: np.random.Generator) -> ArrayLike:
-        return add_noise(windows, random.standard_normal(windows.shape, "f4"), snr_db)
 
-    return [Test(f"noise_{snr_db:g}db", perturb)]
+def sensor_lost(sensors: Sequence[str]) -> list[Test]:
+    """Each sensor in turn gives a flat line."""
+    return _each_sensor("lost", sensors, lambda x, random: np.zeros_like(x))
+
+
+def sensor_noisy(sensors: Sequence[str], snr_db: float = 0.0) -> list[Test]:
+    """Each sensor in turn gets white noise."""
+    return _each_sensor("noisy", sensors, partial(_noisy, snr_db=snr_db))
 
 
 def make(part: Part, sensors: Sequence[str]) -> list[Test]:
@@ -37,3 +46,22 @@ def make(part: Part, sensors: Sequence[str]) -> list[Test]:
             "Return a list of gearjax.Test(name, perturb)."
         )
     return tests
+
+
+def _noisy(windows: np.ndarray, random: np.random.Generator, snr_db: float) -> ArrayLike:
+    return add_noise(windows, random.standard_normal(windows.shape, "f4"), snr_db)
+
+
+def _each_sensor(state: str, sensors: Sequence[str], fail: Perturb) -> list[Test]:
+    if len(sensors) < 2:
+        raise InputError(
+            f"The sensor_{state} test needs two or more sensors, and the data has only "
+            f"{sensors[0]}. Choose more with data.sensors, or leave the test out."
+        )
+
+    def perturb(index: int, windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        failed = windows.copy()
+        failed[:, [index]] = fail(windows[:, [index]], random)
+        return failed
+
+    return [Test(f"{state}_{name}", partial(perturb, i)) for i, name in enumerate(sensors)]
