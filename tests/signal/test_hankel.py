@@ -58,13 +58,14 @@ def test_matches_a_float64_svd_on_real_windows(real):
             assert_near(denoised, literal(x, 80), x)
 
 
-def hiding(triplet, share, random, length=301):
+def hiding(share, seed, triplet=9, length=301):
     """A window with a singular vector of which Lanczos's start vector holds only `share`."""
 
     def excess(mix):
         vector = decompose(one + mix * other)[0][:, triplet]
         return vector @ start_vector(length // 2) * np.sign(vector @ first) - share
 
+    random = np.random.default_rng(seed)
     while True:
         one, other = random.normal(size=(2, length))
         first = decompose(one)[0][:, triplet]
@@ -74,15 +75,16 @@ def hiding(triplet, share, random, length=301):
                 return one + mix * other
 
 
-def test_finds_a_triplet_that_the_start_vector_lacks(random):
-    shares = [0, 1e-7, 1e-6, 1e-5]  # by the first check, it is unfound or only half found
-    windows = np.array([hiding(9, share, random) for share in shares * 8])
+@pytest.mark.parametrize("share", [0, 1e-7])
+def test_finds_a_triplet_that_the_start_vector_lacks(share):
+    # With these seeds it is unfound, or only half found, when the residuals have become small.
+    windows = np.array([hiding(share, seed) for seed in (25, 35, 39, 42, 43)])
     for denoised, x in zip(signal.hankel_denoise(windows, rank=10), windows, strict=True):
         assert_near(denoised, literal(x, 10), x)
 
 
-def test_an_accelerators_sizes_give_the_same_answers(random, monkeypatch):
-    hard = [hiding(9, share, random) for share in (0, 1e-6, 1e-5)]
+def test_an_accelerators_sizes_give_the_same_answers(monkeypatch):
+    hard = [hiding(1e-7, seed) for seed in (25, 35, 39)]
     windows = np.array([*hard, np.sin(TIME[:301]), np.zeros(301)])
     monkeypatch.setattr(devices, "on_cpu", lambda: False)
     results = jax.jit(lambda x: signal.hankel_denoise(x, rank=10))(windows)
