@@ -1,7 +1,7 @@
 """The Lanczos recurrence for a batch of symmetric operators, with its basis kept orthogonal."""
 
+import math
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -27,8 +27,8 @@ class Tip(NamedTuple):
 class Krylov(NamedTuple):
     """An orthonormal basis, and the tridiagonal matrix that the operator becomes in it."""
 
-    basis: Array  # (blocks, batch, rows, size)
-    entries: Array  # (2, blocks * rows, batch): the diagonal, and the coupling to the next row
+    basis: Array  # (batch, capacity, size), the size padded to a multiple of `BLOCK`
+    entries: Array  # (2, capacity, batch): the diagonal, and the coupling to the next row
     tip: Tip
     filled: Array  # rows so far; the rest are zero
 
@@ -41,9 +41,7 @@ def start_vector(size: int) -> np.ndarray:
 
 def start(batch: int, size: int, capacity: int) -> Krylov:
     """An empty basis with room for `capacity` rows, a multiple of `BLOCK`."""
-    # A CPU skips the empty blocks. To an accelerator they cost less than a wait for the host.
-    rows = BLOCK if devices.on_cpu() else capacity
-    basis = jnp.zeros((capacity // rows, batch, rows, size + -size % BLOCK), "f4")
+    basis = jnp.zeros((batch, capacity, BLOCK * math.ceil(size / BLOCK)), "f4")
     vector = jnp.broadcast_to(start_vector(size), (batch, size))
     tip = Tip(vector, jnp.zeros_like(vector))
     return Krylov(basis, jnp.zeros((2, capacity, batch), "f4"), tip, jnp.int32(0))
@@ -58,8 +56,7 @@ def extend(operator: Operator, krylov: Krylov, steps: int) -> Krylov:
         basis, entries, tip = state
         index = krylov.filled + count
         vector = jnp.where(index < size, tip.vector, 0)
-        block, row = divmod(index, basis.shape[2])
-        basis = lax.dynamic_update_slice(basis, vector[None, :, None], (block, 0, row, 0))
+        basis = lax.dynamic_update_index_in_dim(basis, vector, index, 1)
         # Along the other rows, cleaning every second vector is enough to stop the errors' growth.
         reach = jnp.where(count % 2 == 1, index + 1, jnp.minimum(steep, index + 1))
         diagonal, coupling, tip = step(operator, tip, basis, reach)
@@ -81,24 +78,30 @@ def step(operator: Operator, tip: Tip, basis: Array, reach: Array) -> tuple[Arra
 
 def outside(basis: Array, reach: Array, vector: Array) -> Array:
     """`vector` (batch, size) less its part in the first `reach` (batch,) rows of the basis."""
-    blocks, _, height, width = basis.shape
-    # On a CPU, matrix-vector products and long sums are each several times slower in some release
-    # of XLA. Unrolled sums are fast in all.
-    unroll = BLOCK if devices.on_cpu() else 1
+    batch, capacity, width = basis.shape
+    # A CPU takes the rows in reach block by block, and unrolls its sums: matrix-vector products
+    # and long sums are each several times slower in some release of XLA. To an accelerator,
+    # empty rows cost less than a wait for the host.
+    height, unroll = (BLOCK, BLOCK) if devices.on_cpu() else (capacity, 1)
 
-    def partial_sums(rows: Array, factors: Array, axis: int) -> Array:
-        pieces = jnp.split(rows, unroll, axis), jnp.split(factors, unroll, axis)
-        return reduce(jnp.add, map(jnp.multiply, *pieces))
+    def part(row: Array | int, rows: int, column: int, columns: int) -> Array:
+        # Each term cuts its own part, since XLA would copy a block that they shared.
+        start, shape = (0, row, column), (batch, rows, columns)
+        return lax.dynamic_slice(basis, start, shape, allow_negative_indices=False)
 
     def without(block: Array | int, vector: Array) -> Array:
-        rows = basis[block]
-        wanted = block * height + jnp.arange(height)[:, None] < reach[:, None, None]
-        overlaps = jnp.where(wanted, partial_sums(rows, vector[:, None], 2), 0).sum(2)
-        return vector - partial_sums(rows, overlaps[..., None], 1).sum(1)
+        top, rows, columns = block * height, height // unroll, width // unroll
+        pieces = enumerate(jnp.split(vector[:, None], unroll, 2))
+        sums = sum(part(top, height, i * columns, columns) * piece for i, piece in pieces)
+        wanted = top + jnp.arange(height)[:, None] < reach[:, None, None]
+        overlaps = jnp.where(wanted, sums, 0).sum(2, keepdims=True)
+        pieces = enumerate(jnp.split(overlaps, unroll, 1))
+        sums = sum(part(top + i * rows, rows, 0, width) * piece for i, piece in pieces)
+        return vector - jnp.sum(sums, 1)
 
     size = vector.shape[-1]
     vector = jnp.pad(vector, [(0, 0), (0, width - size)])
-    if blocks == 1:
+    if height == capacity:
         return without(0, vector)[:, :size]
     return lax.fori_loop(0, (reach.max() + height - 1) // height, without, vector)[:, :size]
 

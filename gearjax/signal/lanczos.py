@@ -38,8 +38,7 @@ def leading_vectors(operator: Operator, probe: Array, rank: int) -> tuple[Array,
     `probe` is (batch, size) of white noise, drawn anew for each operator.
     """
     basis, ritz = _converge(operator, probe, rank)
-    coordinates = ritz.coordinates.reshape(len(probe), len(basis), -1, rank)
-    vectors = einsum("bjkr,jbkn->brn", coordinates, basis)[..., : probe.shape[-1]]
+    vectors = einsum("bkr,bkn->brn", ritz.coordinates, basis)[..., : probe.shape[-1]]
     # Vectors of close eigenvalues lean on each other; one Newton-Schulz step parts them.
     overlap = einsum("brn,bsn->brs", vectors, vectors) - jnp.eye(rank, dtype="f4")
     vectors -= einsum("brs,bsn->brn", overlap / 2, vectors)
