@@ -13,6 +13,10 @@ from gearjax.runs.run import Run
 
 ROOT = Path(__file__).parent.parent
 
+# Many processes share one GPU, where trying out kernels would take most of their time.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -29,7 +33,6 @@ def compilation_cache(tmp_path_factory):
     # Comparisons with float64 references would fail at an accelerator's default precision.
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
     jax.config.update("jax_default_matmul_precision", "highest")
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 @pytest.fixture(scope="session")
