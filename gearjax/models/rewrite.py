@@ -1,7 +1,7 @@
-"""Runs a plain Flax module with its convolutions and pooling replaced by faster equals.
+"""Runs a plain Flax module with faster equals of its convolutions, pooling and dense layers.
 
-XLA's own are many times slower inside a loop on a CPU, and under `vmap` on a GPU. The replacement
-is made in the traced program, so the module, its weights and its random numbers stay as they are.
+XLA's convolutions are many times slower inside a loop on a CPU, and under `vmap` on a GPU. They are
+replaced in the traced program, so the module's weights and random numbers stay as they are.
 """
 
 import functools
@@ -17,9 +17,9 @@ from flax.core import lift
 from jax import Array, lax
 from jax.extend import core
 
-from gearjax.models import tiles
+from gearjax.models import pooling, tiles
 
-_LONGEST_POOL = 16  # samples on an axis; each adds operations to compile
+_POOLS = {"reduce_window_max": pooling.max_pool, "reduce_window_sum": pooling.sum_pool}
 
 
 def call_fast(module: nn.Module, x: Array, train: bool) -> Array:
@@ -74,17 +74,25 @@ def _same(these: Any, those: Any) -> bool:
 
 
 def _faster_equal(operation: core.JaxprEqn) -> Callable[..., Array] | None:
+    """None for other operations, and for rare forms of these, which XLA keeps."""
     name, params = operation.primitive.name, operation.params
-    if name not in ("conv_general_dilated", *_POOLS):
+    if name not in ("conv_general_dilated", "dot_general", *_POOLS):
         return None
     arrays: list[Any] = [x.aval for x in (*operation.invars, *operation.outvars)]
-    if not all(x.size and jnp.issubdtype(x.dtype, jnp.floating) for x in arrays):
+    x = arrays[0]
+    if not jnp.issubdtype(x.dtype, jnp.floating) or not all(each.size for each in arrays):
         return None
     if name in _POOLS:
-        dilated = max(*params["base_dilation"], *params["window_dilation"]) > 1
-        plain = not dilated and max(params["window_dimensions"]) <= _LONGEST_POOL
-        return _POOLS[name] if plain else None
-    return _convolution if params["batch_group_count"] == 1 and params["padding"] else None
+        dilated = any(step > 1 for step in (*params["base_dilation"], *params["window_dilation"]))
+        small = math.prod(params["window_dimensions"]) <= pooling.LARGEST_WINDOW
+        return functools.partial(_pool, _POOLS[name]) if small and not dilated else None
+    if x.ndim < 3 or any(each.dtype != x.dtype for each in arrays):
+        return None
+    if name == "conv_general_dilated":
+        return _convolution if params["batch_group_count"] == 1 else None
+    (of_x, of_kernel), (batch_axes, _) = params["dimension_numbers"]
+    dense = [*of_x, *of_kernel] == [*range(x.ndim - len(of_x), x.ndim), *range(len(of_x))]
+    return _dense if dense and of_x and not batch_axes else None
 
 
 def _convolution(x: Array, kernel: Array, **params: Any) -> Array:
@@ -100,45 +108,19 @@ def _convolution(x: Array, kernel: Array, **params: Any) -> Array:
         params["window_strides"],
         params["rhs_dilation"],
         params["feature_group_count"],
-        functools.partial(jnp.matmul, precision=params["precision"]),
+        params["precision"],
     )
-    y = y.transpose(np.argsort([of_result[0], *of_result[2:], of_result[1]]))
-    return y.astype(params["preferred_element_type"] or x.dtype)
+    return y.transpose(np.argsort([of_result[0], *of_result[2:], of_result[1]]))
 
 
-def _pool(
-    combine: Callable[[Array, Array], Array], neutral: float, x: Array, **params: Any
-) -> Array:
-    """`lax.reduce_window`, an axis at a time. The last goes first, so that ties fall alike."""
-    windows = zip(
-        params["window_dimensions"], params["window_strides"], params["padding"], strict=True
-    )
-    for axis, (size, stride, (before, after)) in reversed(list(enumerate(windows))):
-        if (size, stride, before, after) == (1, 1, 0, 0):
-            continue
-        count = (before + x.shape[axis] + after - size) // stride + 1
-        blocks = count + math.ceil(size / stride) - 1
-        padding = [(0, 0, 0)] * x.ndim
-        padding[axis] = before, blocks * stride - before - x.shape[axis], 0
-        x = lax.pad(x, np.array(neutral, x.dtype), padding)
-        # The gradient of a strided slice is slow, so the stride becomes an axis.
-        phases = jnp.unstack(
-            x.reshape(*x.shape[:axis], blocks, stride, *x.shape[axis + 1 :]), axis=axis + 1
-        )
-        members = [
-            lax.slice_in_dim(phases[at % stride], at // stride, at // stride + count, axis=axis)
-            for at in range(size)
-        ]
-        x = functools.reduce(combine, members)
-    return x
+def _dense(x: Array, kernel: Array, **params: Any) -> Array:
+    """`lax.dot_general` over the last axes of `x` and the first of `kernel`."""
+    summed = len(params["dimension_numbers"][0][0])
+    weights = kernel.reshape(math.prod(kernel.shape[:summed]), -1)
+    y = tiles.product(x.reshape(-1, len(weights)), weights, params["precision"])
+    return y.reshape(*x.shape[:-summed], *kernel.shape[summed:])
 
 
-def _first_largest(best: Array, other: Array) -> Array:
-    """`jnp.maximum` would share the gradient between equals."""
-    return lax.select((other > best) | (other != other), other, best)
-
-
-_POOLS = {
-    "reduce_window_max": functools.partial(_pool, _first_largest, -np.inf),
-    "reduce_window_sum": functools.partial(_pool, lax.add, 0.0),
-}
+def _pool(pool: Callable[[Array, pooling.Windows], Array], x: Array, **params: Any) -> Array:
+    axes = x.shape, params["window_dimensions"], params["window_strides"], params["padding"]
+    return pool(x, tuple(pooling.Window(*sizes, *pads) for *sizes, pads in zip(*axes, strict=True)))

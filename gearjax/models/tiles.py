@@ -19,7 +19,6 @@ from jax import Array, lax
 from gearjax.runtime import devices
 from gearjax.runtime.devices import fence
 
-Product = Callable[[Array, Array], Array]
 _WINOGRAD_POINTS = 6  # more would lose precision
 
 
@@ -53,27 +52,50 @@ def convolve(
     strides: Sequence[int],
     dilations: Sequence[int],
     groups: int,
-    product: Product,
+    precision: lax.PrecisionLike,
 ) -> Array:
     """(batch, *space, channels) with (*taps, channels / groups, features), without padding."""
     if groups > 1:
-        each = jax.vmap(lambda x, own: convolve(x, own, strides, dilations, 1, product), -2, -2)
+        each = jax.vmap(lambda x, own: convolve(x, own, strides, dilations, 1, precision), -2, -2)
         y = each(_split(x, x.ndim - 1, groups), _split(kernel, kernel.ndim - 1, groups))
         return lax.collapse(y, -2)
     if max(dilations) > 1:
-        return _dilated(x, kernel, strides, dilations, product)
+        return _dilated(x, kernel, strides, dilations, precision)
     sizes = zip(x.shape[1:-1], kernel.shape[:-2], strides, strict=True)
     axes = [Axis((length - taps) // stride + 1, taps, stride, 1) for length, taps, stride in sizes]
     # Interpolation magnifies rounding, and accelerators round the factors of a product.
     exact = devices.on_cpu() and x.dtype in (jnp.float32, jnp.float64)
     way, axes = _cheapest(axes, len(x), kernel.shape[-2], kernel.shape[-1], exact)
-    y = way(x, kernel, axes, product)
+    y = way(fence(x), kernel, axes, precision)
     y = y.reshape(len(x), *(axis.count * axis.tile for axis in axes), -1)
-    return y[:, *(slice(axis.outputs) for axis in axes)]
+    return fence(y[:, *(slice(axis.outputs) for axis in axes)])
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def product(left: Array, right: Array, precision: lax.PrecisionLike) -> Array:
+    """`left @ right`. Its gradient spares a CPU the slow product of a transposed left factor."""
+    return jnp.matmul(left, right, precision=precision)
+
+
+def _product_backward(
+    precision: lax.PrecisionLike, saved: tuple[Array, Array], gradient: Array
+) -> tuple[Array, Array]:
+    (left, right), gradient = saved, fence(gradient)
+    to_left = jnp.matmul(gradient, right.mT, precision=precision)
+    if left.size <= gradient.size:
+        return to_left, jnp.matmul(fence(fence(left).mT), gradient, precision=precision)
+    return to_left, fence(jnp.matmul(fence(gradient.mT), left, precision=precision)).mT
+
+
+product.defvjp(lambda *each: (product(*each), each[:2]), _product_backward)
 
 
 def _dilated(
-    x: Array, kernel: Array, strides: Sequence[int], dilations: Sequence[int], product: Product
+    x: Array,
+    kernel: Array,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    precision: lax.PrecisionLike,
 ) -> Array:
     """The phases of a dilated axis do not mix, so each is a plain convolution."""
     at = int(np.argmax(dilations))
@@ -82,12 +104,12 @@ def _dilated(
     rows = math.ceil(x.shape[axis] / phases)
     x = jnp.moveaxis(_split(_resize(x, axis, rows * phases), axis, rows), axis + 1, 0)
     strides, dilations = ([*each[:at], 1, *each[axis:]] for each in (strides, dilations))
-    y = convolve(lax.collapse(x, 0, 2), kernel, strides, dilations, 1, product)
+    y = convolve(lax.collapse(x, 0, 2), kernel, strides, dilations, 1, precision)
     y = lax.collapse(jnp.moveaxis(_split(y, 0, phases), 0, axis + 1), axis, axis + 2)
     return lax.slice_in_dim(y, 0, outputs, stride, axis)
 
 
-def _direct(x: Array, kernel: Array, axes: list[Axis], product: Product) -> Array:
+def _direct(x: Array, kernel: Array, axes: list[Axis], precision: lax.PrecisionLike) -> Array:
     """Returns (batch, count, tile, count, tile, ..., features)."""
     rank = len(axes)
     for at, axis in enumerate(axes):
@@ -97,12 +119,12 @@ def _direct(x: Array, kernel: Array, axes: list[Axis], product: Product) -> Arra
         kernel = jnp.stack(shifted, -2)
     patches = _patches(x, axes, samples_at=rank + 1)
     weights = fence(kernel.reshape(math.prod(patches.shape[rank + 1 :]), -1))
-    y = product(patches.reshape(-1, len(weights)), weights)
+    y = product(patches.reshape(-1, len(weights)), weights, precision)
     y = y.reshape(*patches.shape[: rank + 1], *kernel.shape[rank + 1 :])
     return jnp.moveaxis(y, range(rank + 1, 2 * rank + 1), range(2, 2 * rank + 1, 2))
 
 
-def _interpolated(x: Array, kernel: Array, axes: list[Axis], product: Product) -> Array:
+def _interpolated(x: Array, kernel: Array, axes: list[Axis], precision: lax.PrecisionLike) -> Array:
     """As `_direct`, for strides of one."""
     rank, (channels, features) = len(axes), kernel.shape[-2:]
     of_patch, of_kernel, of_tile = (
@@ -110,14 +132,20 @@ def _interpolated(x: Array, kernel: Array, axes: list[Axis], product: Product) -
         for each in zip(*map(_transforms, axes), strict=True)
     )
     patches = _patches(x, axes, samples_at=0)
-    values = fence(of_patch @ patches.reshape(of_patch.shape[1], -1))
-    weights = fence(of_kernel @ kernel.reshape(-1, channels * features))
+    values = _transform(of_patch, patches)
+    weights = _transform(of_kernel, kernel)
     values = product(
-        values.reshape(len(values), -1, channels), weights.reshape(-1, channels, features)
+        values.reshape(len(values), -1, channels),
+        weights.reshape(-1, channels, features),
+        precision,
     )
-    y = fence(of_tile.T @ fence(values.reshape(len(values), -1)))
+    y = _transform(of_tile.T, values)
     y = y.reshape(*(axis.tile for axis in axes), *patches.shape[rank:-1], features)
     return jnp.moveaxis(y, range(rank), range(2, 2 * rank + 1, 2))
+
+
+def _transform(matrix: np.ndarray, x: Array) -> Array:
+    return product(jnp.asarray(matrix), x.reshape(matrix.shape[1], -1), None)
 
 
 def _transforms(axis: Axis) -> list[np.ndarray]:
@@ -159,7 +187,7 @@ def _cheapest(
     axes: list[Axis], batch: int, channels: int, features: int, exact: bool
 ) -> tuple[Callable[..., Array], list[Axis]]:
     """The way and the tiles with the least work, counted in multiplications."""
-    copy = 48 if devices.on_cpu() else 256  # what it costs to write a number and read it again
+    copy = 16 if devices.on_cpu() else 256  # what it costs to write a number and read it again
 
     def work(choice: tuple[Callable[..., Array], Sequence[Axis]]) -> int:
         way, tiled = choice
