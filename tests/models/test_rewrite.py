@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from gearjax.models import tiles
+from gearjax.models import InceptionTime, ResNet, Transformer, tiles
 from gearjax.models.rewrite import call_fast
 from gearjax.runtime import devices
 
@@ -143,6 +143,28 @@ class Mixed(nn.Module):
 
 def test_state_random_numbers_and_nested_programs(random):
     compare(Mixed(), random.normal(size=(3, 12, 2)).astype("f4"), 1e-4)
+
+
+def test_dense_layers(random):
+    layers = Layer(lambda x: nn.DenseGeneral(9, (-2, -1))(nn.DenseGeneral((2, 3))(x)))
+    compare(layers, random.normal(size=(3, 5, 7)).astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "parameters", "shape"),
+    [
+        (ResNet, 3_843_904, (8, 512)),
+        (InceptionTime, 404_736, (256, 128)),
+        (Transformer, 102_656, (16, 64)),
+    ],
+)
+def test_backbones_have_their_size_and_can_keep_time(backbone, parameters, shape):
+    def start(x):
+        return backbone(global_pool=False).init_with_output(jax.random.key(0), x, False)
+
+    y, variables = jax.eval_shape(start, jnp.zeros((2, 256, 1)))
+    assert y.shape == (2, *shape)
+    assert sum(x.size for x in jax.tree.leaves(variables["params"])) == parameters
 
 
 def test_bfloat16(random):

@@ -1,0 +1,18 @@
+"""A small Transformer on patches of 16 samples.
+
+python -m gearjax.main --config configs/transformer.py:cwru12
+"""
+
+from ml_collections import ConfigDict
+
+from gearjax.config import default_config
+
+
+def get_config(dataset: str = "simulated") -> ConfigDict:
+    config = default_config("transformer", dataset, paper_windows=300)
+    config.data.window = 1024
+    config.model.encoder = dict(target="gearjax.models:Transformer")
+    config.model.fusion_level = "data"
+    config.train.schedule = "cosine"
+    config.train.epochs = 20
+    return config
