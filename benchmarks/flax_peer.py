@@ -1,5 +1,6 @@
-"""Both networks in plain Flax, with `nn.Conv` and `nn.max_pool`, and nothing of gearjax's."""
+"""The networks in plain Flax, with XLA's own convolution and pooling."""
 
+import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,9 @@ import optax
 from flax import traverse_util
 from jax import Array, lax
 
+from benchmarks.own_model import SmallResNet
 from benchmarks.worker import Entry, Share, Task
+from gearjax.models import InceptionTime, ResNet, Transformer
 
 
 class Stack(nn.Module):
@@ -68,7 +71,26 @@ class Fusion(nn.Module):
         return nn.Dense(4, name="logits_0")(nn.relu(nn.Dense(128, name="hidden_0")(x)))
 
 
-NETWORKS = dict(pcnn_gru=PcnnGru(), fusion=Fusion())
+class Backbone(nn.Module):
+    """BatchNorm always uses the batch's statistics, and the running ones are not kept."""
+
+    encoder: Callable[..., nn.Module]
+
+    @nn.compact
+    def __call__(self, inputs: list[Array], train: bool) -> Array:
+        x = jnp.concatenate(jnp.unstack(inputs[0], axis=1), -1)
+        return nn.Dense(4, name="logits_0")(self.encoder(name="encoder_0")(x, train=True))
+
+
+NETWORKS = dict(
+    pcnn_gru=PcnnGru(),
+    fusion=Fusion(),
+    own_1d=Backbone(SmallResNet),
+    own_2d=Backbone(SmallResNet),
+    resnet=Backbone(ResNet),
+    inception_time=Backbone(InceptionTime),
+    transformer=Backbone(Transformer),
+)
 _OPTIMISER = optax.adam(1e-3, eps=1e-7)
 
 
@@ -108,10 +130,8 @@ def vmapped(task: Task, share: Share) -> Entry:
 
 
 def _stepper(task: Task) -> Callable:
-    network = NETWORKS[str(task["study"])]
-
     def loss(params: Any, key: Array, inputs: list[Array], labels: Array) -> Array:
-        logits = network.apply({"params": params}, inputs, True, rngs={"dropout": key})
+        logits = _logits(task, params, inputs, key)
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
     def step(state: Any, batch: Array, data: Any) -> Any:
@@ -122,6 +142,12 @@ def _stepper(task: Task) -> Callable:
         return optax.apply_updates(params, updates), moments, key
 
     return step
+
+
+def _logits(task: Task, params: Any, inputs: list[Array], key: Array | None = None) -> Array:
+    """With dropout if there is a key."""
+    network, variables = NETWORKS[str(task["study"])], {"params": params}
+    return network.apply(variables, inputs, key is not None, rngs=key, mutable="batch_stats")[0]
 
 
 def _start(task: Task, seed: int) -> Any:
@@ -144,7 +170,7 @@ def _batches(task: Task) -> np.ndarray:
 
 
 def _answer(task: Task) -> np.ndarray:
-    apply = jax.jit(NETWORKS[str(task["study"])].apply, static_argnums=2)
+    apply = jax.jit(functools.partial(_logits, task))
     with jax.default_matmul_precision("highest"):
         inputs = [x[:32] for x in _data(task)[0]]
-        return np.asarray(apply({"params": _weights(task)}, inputs, False))
+        return np.asarray(apply(_weights(task), inputs))

@@ -1,5 +1,7 @@
 """gearjax as a contender, and the tasks that all contenders get."""
 
+import functools
+
 import jax
 import numpy as np
 from flax import traverse_util
@@ -17,13 +19,19 @@ from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trainer import Hyper, Trainer
 from gearjax.training.trial import Trial
 
+_OWN_VIEWS = dict(own_1d="waveform", own_2d="spectrogram")
+
 
 def settings_of(study: str, dataset: str | None = None, **typed: str) -> Settings:
+    """Of a bundled study, or of `resnet` with a user's encoder in its place."""
+    if study in _OWN_VIEWS:
+        own = {"model.encoder": "{'target': 'benchmarks.own_model:SmallResNet'}"}
+        study, typed = "resnet", own | {"model.views": _OWN_VIEWS[study]} | typed
     return variants.override(gearjax.load_config(study, dataset), typed)
 
 
-def first_trial(study: str, dataset: str) -> Trial:
-    trials = plan.make(variants.resolve(settings_of(study, dataset))).trials
+def first_trial(study: str, dataset: str, **typed: str) -> Trial:
+    trials = plan.make(variants.resolve(settings_of(study, dataset, **typed))).trials
     return next(iter(trials.values()))
 
 
@@ -39,20 +47,25 @@ def windows_task(dataset: str, count: int) -> Task:
     )
 
 
-def training_task(study: str, seeds: int) -> Task:
-    """A paper's training set as the network takes it, and weights for the check of answers."""
-    trial = first_trial(study, "simulated")
-    windows = _training_windows(trial)
+def training_task(study: str, seeds: int, count: int | None = None, **typed: str) -> Task:
+    """A study's training set as the network takes it, and weights for the check of answers.
+
+    `count` keeps only that many windows.
+    """
+    trial = first_trial(study, "simulated", **typed)
+    labels = trial.data.fold.train.label
+    kept = np.linspace(0, len(labels) - 1, count or len(labels)).round().astype(int)
+    windows = _training_windows(trial)[kept]
     inputs = jax.jit(trial.preprocess.inputs)(trial.preprocess.fit(windows), windows).views
     weights = jax.eval_shape(trial.trainer.network.init, jax.random.key(0), inputs)["params"]
     random = np.random.default_rng(0)
     return {
         **{f"input{index}": np.asarray(x) for index, x in enumerate(inputs)},
         **{
-            name: random.normal(0, 0.05, x.shape).astype("f4")
+            name: random.normal(1 if name.endswith("scale") else 0, 0.05, x.shape).astype("f4")
             for name, x in traverse_util.flatten_dict(weights, sep=".").items()
         },
-        "labels": trial.data.fold.train.label,
+        "labels": labels[kept],
         "study": np.array(study),
         "seeds": np.array(seeds),
         "batch": np.array(trial.trainer.batch_size),
@@ -66,8 +79,11 @@ def _views(task: Task) -> tuple[np.ndarray, ...]:
 def logits(task: Task, trainer: Trainer) -> np.ndarray:
     weights = traverse_util.unflatten_dict({k: x for k, x in task.items() if "." in k}, sep=".")
     inputs = [x[:32] for x in _views(task)]
+    train = any("BatchNorm" in name for name in task)  # the task has no running statistics
+    keys = {"dropout": jax.random.key(0)}
+    apply = functools.partial(trainer.network.apply, train=train, rngs=keys, mutable="batch_stats")
     with jax.default_matmul_precision("highest"):
-        return np.asarray(jax.jit(trainer.network.apply)({"params": weights}, inputs).logits[:, 0])
+        return np.asarray(jax.jit(apply)({"params": weights}, inputs)[0].logits[:, 0])
 
 
 def train(task: Task, share: Share) -> Entry:

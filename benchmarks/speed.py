@@ -4,6 +4,8 @@ import argparse
 import os
 import re
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +16,24 @@ from benchmarks.race import Contender, Result, race, time_command
 from benchmarks.worker import Task
 from gearjax.runtime import devices
 
+# A title, and the count and length of the windows that keep a race short on a CPU.
+BACKBONES = dict(
+    own_1d=("A user's small 1D ResNet", 800, 1024),
+    own_2d=("A user's small 2D ResNet", 800, 1024),
+    resnet=("ResNet-18", 96, 1024),
+    inception_time=("InceptionTime", 128, 256),
+    transformer=("Transformer", 512, 1024),
+)
+
 
 def trainers(task: Task) -> list[Contender]:
     """Each peer in the forms that are its best on this device."""
     torch, flax = "benchmarks.torch_peers:", "benchmarks.flax_peer:"
     # Keras is several times faster with oneDNN on one network, and without it on the other.
     onednn = (("TF_ENABLE_ONEDNN_OPTS", "1" if task["study"] == "fusion" else "0"),)
+    keras = Contender("Keras", "benchmarks.keras_peers:fit", ("keras", "tensorflow"), True, onednn)
     on_cpu = [
-        Contender("Keras", "benchmarks.keras_peers:fit", ("keras", "tensorflow"), True, onednn),
+        *([] if str(task["study"]) in BACKBONES else [keras]),
         Contender("Plain Flax", flax + "loop"),
         Contender("PyTorch", torch + "loop", ("torch",), per_core=True),
     ]
@@ -84,7 +96,7 @@ def described(work: str, results: list[Result]) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
-    names = ["pcnn_gru", "fusion", "denoise", "stft", "study"]
+    names = ["pcnn_gru", "fusion", *BACKBONES, "denoise", "stft", "study"]
     parser.add_argument("--short", action="store_true", help="fewer laps, and a five-epoch study")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=int, default=10)
@@ -94,16 +106,16 @@ def main() -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contenders need the device too
     laps, seeds, epochs = (3, 5) if flags.short else (5, 16), flags.seeds, 5 if flags.short else 50
 
-    def training(study: str) -> list[Result]:
-        task = ours.training_task(study, seeds)
+    def training(study: str, seeds: int, count: int | None = None, **typed: str) -> list[Result]:
+        task = ours.training_task(study, seeds, count, **typed)
         return race(task, trainers(task), *laps)
 
     def transform(contenders: list[Contender], count: int) -> list[Result]:
         return race(ours.windows_task(flags.dataset, count), contenders, *laps)
 
-    works = dict(
-        pcnn_gru=(f"PCNN-GRU, an epoch of {seeds} seeds", lambda: training("pcnn_gru")),
-        fusion=(f"Fusion CNN, an epoch of {seeds} seeds", lambda: training("fusion")),
+    works: dict[str, tuple[str, Callable[[], list[Result]]]] = dict(
+        pcnn_gru=(f"PCNN-GRU, an epoch of {seeds} seeds", lambda: training("pcnn_gru", seeds)),
+        fusion=(f"Fusion CNN, an epoch of {seeds} seeds", lambda: training("fusion", seeds)),
         denoise=(f"Denoising 256 windows of {flags.dataset}", lambda: transform(DENOISERS, 256)),
         stft=("2800 STFT images", lambda: transform(IMAGERS, 2800)),
         study=(
@@ -111,6 +123,13 @@ def main() -> None:
             lambda: whole_study(seeds, epochs),
         ),
     )
+    for name, (title, count, length) in BACKBONES.items():
+        if devices.on_cpu():
+            few = min(seeds, devices.cores())
+            work = partial(training, name, few, count, **{"data.window": str(length)})
+            works[name] = f"{title}, {few} seeds on {count} windows of {length}", work
+        else:
+            works[name] = f"{title}, an epoch of {seeds} seeds", partial(training, name, seeds)
     tables = []
     for name in flags.only:
         title, measure = works[name]

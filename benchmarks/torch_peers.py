@@ -1,4 +1,4 @@
-"""Both networks in PyTorch: channels-last, pooling before ReLU, and fused Adam."""
+"""The networks in PyTorch: channels-last, pooling before ReLU, and fused Adam."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from benchmarks.torch_backbones import ENCODERS, Layers
 from benchmarks.worker import Entry, Share, Task, part
 
 Weights = dict[str, torch.Tensor]
@@ -64,7 +65,12 @@ def _network(task: Task, mapped: bool) -> Callable:
         x = F.dropout(torch.cat(branches, 1), 0.5, train)
         return _dense(w, "logits_0", F.relu(_dense(w, "hidden_0", x)))
 
-    return fusion if task["study"] == "fusion" else pcnn_gru
+    def backbone(w: Weights, inputs: list[torch.Tensor], train: bool) -> torch.Tensor:
+        x = inputs[0].movedim(1, -2).flatten(-2)  # the sensors become channels
+        x = (x if x.ndim == 4 else x[:, None]).contiguous().permute(0, 3, 1, 2)
+        return _dense(w, "logits_0", ENCODERS[str(task["study"])](Layers(w), x))
+
+    return dict(pcnn_gru=pcnn_gru, fusion=fusion).get(str(task["study"]), backbone)
 
 
 def _block(w: Weights, name: str, x: torch.Tensor, pool: tuple, stride: int = 1) -> torch.Tensor:
@@ -98,7 +104,7 @@ def _weights(task: Task) -> Weights:
     for name, x in weights.items():
         if name.startswith("temporal"):  # PyTorch has the reset gate first
             weights[name] = torch.cat([x[16:32], x[:16], x[32:]])
-        elif x.ndim > 2:
+        elif x.ndim > 2 and "Conv" in name:
             x = x.reshape(-1, *x.shape[-3:]).permute(3, 2, 0, 1)
             weights[name] = x.contiguous(memory_format=torch.channels_last)
     if _GRU_WEIGHTS[0] in weights:  # cuDNN wants them in one buffer, with a second bias
