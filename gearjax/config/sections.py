@@ -89,6 +89,7 @@ class Data(Section):
     window: Window = 2048
     split: Literal["disjoint", "random"] = "disjoint"
     shares: Annotated[tuple[Positive, ...], MANY] = (0.6, 0.2, 0.2)
+    folds: Annotated[int, whole(2, 100)] | None = None
     windows_per_class: Count | None = None
     train_windows: Count | None = None
     seed: Annotated[int, whole(0, 2**31 - 1)] = 0
@@ -145,6 +146,7 @@ class Train(Section):
     loss: Literal["cross_entropy", "cosine"] = "cross_entropy"
     min_epoch_windows: Annotated[int, whole(0, 10**7)] = 0
     precision: Literal["float32", "bfloat16"] = "float32"
+    select: Literal["last", "best"] = "last"
     seed_group: SeedCount | None = None
 
 

@@ -103,6 +103,11 @@ def _check_together(settings: Settings) -> None:
         raise InputError("A built-in protocol takes no arguments. Use test.held_out or test.shots.")
     if not protocols or (test.snr_db and not protocols & {"clean", "supported"}):
         raise InputError("test.protocols must name a test, and include clean for test.snr_db.")
+    if data.folds and (data.split == "random" or not protocols & {"clean", "supported"}):
+        raise InputError(
+            "data.folds cross-validates the clean test, with no shared sample. Include clean in "
+            "test.protocols, and leave data.split at its default."
+        )
     if data.split == "random" and protocols != {"clean"}:
         raise InputError(
             "data.split=random is for the clean test only. Set test.protocols=clean, or leave "

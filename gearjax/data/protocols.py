@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gearjax.config.sections import Data, Test
-from gearjax.data import conditions, splits, takes
+from gearjax.data import conditions, folds, splits, takes
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
 from gearjax.data.splits import Windows
@@ -65,6 +65,7 @@ class Protocols:
     held_out: str | float | None = _TEST.held_out
     shots: int = _TEST.shots
     places: Places = field(default_factory=dict)
+    fold_count: int | None = _DATA.folds
 
     def folds(self, names: Sequence[str]) -> list[Fold]:
         """The named protocols' folds, each once."""
@@ -74,7 +75,14 @@ class Protocols:
         return [self._finished(fold) for fold in folds.values()]
 
     def clean(self) -> list[Fold]:
-        """The default split."""
+        """The default split, or the folds of a cross-validation."""
+        if count := self.fold_count:
+            each = folds.split_blocks(self.recordings, self.places, self.shares, self.window, count)
+            sized = replace(self, shares=folds.shares(self.shares, count))
+            return [
+                replace(sized._fold("clean", blocks), name=f"clean {number}")
+                for number, blocks in enumerate(each, 1)
+            ]
         if self.split == "disjoint":
             return [self._fold("clean", self._blocks())]
         classes = self._classes()
@@ -151,7 +159,7 @@ class Protocols:
 
     def supported(self) -> list[Fold]:
         """The folds of every protocol that suits the data."""
-        clean = self._checked(self.clean()[0])
+        clean, *others = map(self._checked, self.clean())
         protocols = [self.unseen_condition, self.few_shot, self.unseen_size]
         trained, tested = (
             {place_of(self.places, index).timeline for index in part.recording.tolist()}
@@ -167,7 +175,7 @@ class Protocols:
                 _log.warning("Skipped a test. %s", error)
             except Unsupported:
                 continue
-        return [clean, *folds]
+        return [clean, *others, *folds]
 
     def _finished(self, fold: Fold) -> Fold:
         fold = self._thinned(self._checked(fold))

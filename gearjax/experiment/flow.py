@@ -99,7 +99,7 @@ def dry_run(study: Settings) -> None:
 def _show_data(work: plan.Plan, console: Console) -> None:
     for number, data in enumerate(work.folds):
         own = next(x.settings.data for x in work.trials.values() if x.data is data)
-        if number == 0 or data.fold.protocol == "clean":
+        if number == 0 or data.fold.name in ("clean", "clean 1"):
             console.say("\n".join(summary.overview(own.dataset, data.dataset, data.fold)))
         sizes = summary.sizes(data.dataset, data.fold, own.window)
         console.say(f"{data.fold.name}, {own.split} split, windows of {own.window}: {sizes}")

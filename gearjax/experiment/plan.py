@@ -90,6 +90,7 @@ class _Shelf:
                 test.held_out,
                 test.shots,
                 dataset.places,
+                fold_count=data.folds,
             )
             folds = protocols.folds(test.fold_protocols)
             self._folds[key] = [FoldData(dataset, fold, data.window) for fold in folds]

@@ -15,6 +15,7 @@ from gearjax.training.sources import Sources
 from gearjax.training.trainer import Hyper, Trainer
 
 _SAVING_SHARE = 0.02  # of the training time, at most
+_BEST = "best|"  # begins the paths of the best epoch's variables in a `Progress`
 
 Member = tuple[int, Hyper]
 
@@ -60,14 +61,20 @@ def train(
     save: Callable[[Progress], None] = lambda progress: None,
     report: Callable[[np.ndarray], None] = lambda history: None,
 ) -> Trained:
-    """Trains to the last epoch. `validation` is input chunks and labels; it only draws curves."""
+    """Trains to the last epoch. `validation` is input chunks and labels.
+
+    Returns the last epoch's variables, or under `select="best"` those of each member's best one.
+    """
     seeds = Seeds(len(members), group, all_hosts=True)
     sources, (chunks, labels) = seeds.share(sources), validation
     placed = seeds.scatter(stacked(members))
     hypers = [hyper for _, hyper in placed]
     states = seeds.map(step.initialise, trainer, placed, sources, once=True)
     history, earlier = np.zeros((seeds.count, 0, 4)), np.zeros(seeds.count)
+    selects = trainer.select == "best" and len(labels) > 0
+    best: dict[str, np.ndarray] = {}
     if resume:
+        best = {path: leaf for path, leaf in resume.state.items() if path.startswith(_BEST)}
         leaves = [resume.state[path] for path in by_path(states[0])]
         states = seeds.scatter(jax.tree.unflatten(jax.tree.structure(states[0]), leaves))
         history, earlier = resume.history, resume.seconds
@@ -84,14 +91,35 @@ def train(
             scores = ensemble.softmax_scores(outputs.logits, labels)
         row = np.concatenate([seeds.gather([metrics for _, metrics in stepped]), scores], 1)
         history = np.concatenate([history, row[:, None]], 1)
+        if selects and (improved := best_epochs(history) == epoch).any():
+            best = _renewed(best, seeds.gather([state.variables for state in states]), improved)
 
         now = time.perf_counter()
         seconds = earlier + (now - started) / seeds.count
         if epoch + 1 == trainer.epochs or seeds.agree(now >= next_save):
-            save(Progress(by_path(seeds.gather(states)), history, seconds))
+            save(Progress(by_path(seeds.gather(states)) | best, history, seconds))
             next_save = now + (time.perf_counter() - now) / _SAVING_SHARE
         report(history)
-    return Trained(seeds.gather([state.variables for state in states]), history, seconds)
+    kept = seeds.gather([state.variables for state in states])
+    if selects:
+        chosen = [best[_BEST + path] for path in by_path(kept)]
+        kept = jax.tree.unflatten(jax.tree.structure(kept), chosen)
+    return Trained(kept, history, seconds)
+
+
+def best_epochs(history: np.ndarray) -> np.ndarray:
+    """(members,) from 0: the highest validation accuracy, and among equals the lowest loss."""
+    return np.lexsort((history[..., 2], -history[..., 3]))[:, 0]
+
+
+def _renewed(
+    best: dict[str, np.ndarray], variables: step.Variables, improved: np.ndarray
+) -> dict[str, np.ndarray]:
+    renewed = {}
+    for path, leaf in by_path(variables).items():
+        rows = improved.reshape(-1, *[1] * (leaf.ndim - 1))
+        renewed[_BEST + path] = np.where(rows, leaf, best.get(_BEST + path, leaf))
+    return renewed
 
 
 def stacked(members: Sequence[Member]) -> tuple[np.ndarray, Hyper]:

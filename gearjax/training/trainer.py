@@ -55,6 +55,7 @@ class Trainer:
     loss: str
     min_epoch_windows: int
     precision: str
+    select: str
 
     @classmethod
     def of(cls, settings: Settings, classes: int, conditions: int = 1) -> "Trainer":
@@ -75,6 +76,7 @@ class Trainer:
             train.loss,
             train.min_epoch_windows,
             train.precision,
+            train.select,
         )
 
     def make_method(self) -> Method:
