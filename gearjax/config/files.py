@@ -11,7 +11,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from gearjax.config import dotted
+from gearjax.config import dotted, paths
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError, blaming, suggest
 
@@ -37,8 +37,9 @@ def load_config(spec: str | Path, dataset: str | None = None) -> ConfigDict:
     # Studies build on each other by name, which a run directory of that name must not capture.
     if spec not in _studies() and (directory / MANIFEST).is_file():
         with blaming(f"{directory / MANIFEST} is damaged", "Restore it from a copy."):
-            stored = json.loads((directory / MANIFEST).read_text("utf-8"))["config"]
-        return _nested(dotted.flatten(dotted.checked(stored)))
+            stored = json.loads((directory / MANIFEST).read_text("utf-8"))
+            config = paths.restored(stored, directory)["config"]
+        return _nested(dotted.flatten(dotted.checked(config)))
     match = re.fullmatch(r"(.*?\.py)(?::(.*))?|([^:]*):?(.*)", str(spec))
     assert match
     path, dataset = _config_file(match[1] or match[3]), dataset or match[2] or match[4]

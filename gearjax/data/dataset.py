@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gearjax.config import plugins
+from gearjax.config import paths, plugins
 from gearjax.data import overlap, rates
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import aligned, as_in, refuse_copies
@@ -111,6 +111,8 @@ def assemble(
     labels = list(dict.fromkeys(x.label for x in recordings))
     if len(labels) < 2:
         raise InputError(f"The data has the classes {labels}. Give recordings of at least two.")
+    names = paths.short_names([x.name for x in recordings])
+    recordings = [replace(x, name=name) for x, name in zip(recordings, names, strict=True)]
     name, count = Counter(x.name for x in recordings).most_common(1)[0]
     if count > 1:
         raise InputError(f"Two recordings are named {name}. Give each a name of its own.")

@@ -9,11 +9,12 @@ from gearjax.errors import InputError, blaming
 from gearjax.evaluation import heads
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.tests import Test
-from gearjax.training.ensemble import softmax_scores
+from gearjax.training.ensemble import Inferred, softmax_scores
 from gearjax.training.fit import Fitted
 from gearjax.training.trial import Trial
 
 METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")
+VALIDATION = ("validation_accuracy", "validation_loss")  # stored with a fold's own test
 
 
 class Scores(NamedTuple):
@@ -40,10 +41,7 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     outputs = fitted.ensemble.infer(data.denoised(steps, windows, test.name))
     loss, softmax_accuracy = softmax_scores(outputs.logits, labels).T.astype(float)
 
-    predictions = np.full((len(loss), len(labels)), -1)
-    places = fitted.ensemble.places
-    for place, scores in zip(places, classifier.scores(outputs, places), strict=True):
-        predictions[place] = classifier.decide(scores)
+    predictions = _predictions(classifier, outputs, fitted.ensemble.places)
     metrics = dict(
         accuracy=[accuracy_score(labels, x) for x in predictions],
         loss=loss,
@@ -52,8 +50,29 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
         ],
         softmax_accuracy=softmax_accuracy,
     )
+    if test.perturb is None:
+        metrics |= zip(VALIDATION, _validated(fitted, classifier), strict=True)
     sound = fitted.ensemble.finite & np.isfinite(loss)
     return Scores(predictions, {name: np.where(sound, x, np.nan) for name, x in metrics.items()})
+
+
+def _predictions(classifier: Classifier, outputs: Inferred, places: list[int]) -> np.ndarray:
+    """(seeds, windows) class indices; -1 for the seeds that are not at `places`."""
+    predictions = np.full(outputs.logits.shape[:2], -1)
+    for place, scores in zip(places, classifier.scores(outputs, places), strict=True):
+        predictions[place] = classifier.decide(scores)
+    return predictions
+
+
+def _validated(fitted: Fitted, classifier: Classifier) -> np.ndarray:
+    """(2, seeds): the head's accuracy and the softmax's loss on the validation set, if any."""
+    data, ensemble = fitted.trial.data, fitted.ensemble
+    labels = data.fold.validation.label
+    if not len(labels):
+        return np.full((2, len(ensemble.finite)), np.nan)
+    outputs = ensemble.infer(data.split(ensemble.preprocess, "validation"))
+    hits = _predictions(classifier, outputs, ensemble.places) == labels
+    return np.stack([hits.mean(1), softmax_scores(outputs.logits, labels)[:, 0]])
 
 
 def perturbed(trial: Trial, test: Test) -> np.ndarray:

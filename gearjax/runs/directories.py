@@ -1,5 +1,6 @@
 """Finding a study's run directory, and taking it for writing."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from gearjax.config import paths
 from gearjax.config.files import MANIFEST
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError, blaming
@@ -62,7 +64,10 @@ def claim(directory: Path, wanted: Manifest) -> Iterator[None]:
         if stored and stored.earlier:
             stored.earlier.upgrade()
         if not stored or stored.earlier or grown != stored.manifest:
-            files.write_text(directory / MANIFEST, grown.model_dump_json(indent=1))
+            content = paths.stored(grown.model_dump(mode="json"), directory)
+            files.write_text(
+                directory / MANIFEST, json.dumps(content, indent=1, ensure_ascii=False)
+            )
         yield
 
 

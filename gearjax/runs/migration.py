@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gearjax.config import dotted, variants
+from gearjax.config import dotted, paths, variants
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError, blaming
 from gearjax.evaluation import tests
@@ -78,6 +78,7 @@ def _manifest(stored: Mapping[str, Any]) -> Manifest:
             checksums[int(numbered[2]) - 1][numbered[1]] = checksum
         elif name not in plugins:
             checksums[0][name] = checksum
+    checksums = [dict(zip(paths.short_names([*x]), x.values(), strict=True)) for x in checksums]
 
     entries: list[Entry] = []
     trainings: dict[str, list[str]] = {}  # for each trial, the settings that it was trained under
@@ -159,6 +160,11 @@ def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> N
     for test, predictions in zip(card["tests"], records["predictions"], strict=True):
         rows = [row for row in card["results"] if row["test"] == test]
         metrics = {name: np.array([row[name] for row in rows], float) for name in _METRICS}
+        # Format 1 validated only the softmax, also where an SVC decides.
+        loss, accuracy = np.where(
+            np.isnan(metrics["loss"]), np.nan, records["history"][:, -1, 2:].T
+        )
+        metrics |= dict(validation_accuracy=accuracy, validation_loss=loss)
         block.save_scores(entry.head, entry.tests[test], Scores(predictions, metrics))
 
 
@@ -168,9 +174,9 @@ def _progress(checkpoint: Path, settings: Settings) -> loop.Progress:
     with blaming(f"The checkpoint {checkpoint} is damaged", fix), np.load(checkpoint) as saved:
         leaves = [saved[f"arr_{index}"] for index in range(len(saved) - 2)]
         candidates = (_state_paths(settings, count) for count in range(1, _MOST_SENSORS + 1))
-        paths = next(x for x in candidates if len(x) >= len(leaves))
+        names = next(x for x in candidates if len(x) >= len(leaves))
         seconds = np.full(settings.seeds, saved["seconds"] / settings.seeds)
-        return loop.Progress(dict(zip(paths, leaves, strict=True)), saved["history"], seconds)
+        return loop.Progress(dict(zip(names, leaves, strict=True)), saved["history"], seconds)
 
 
 def _state_paths(settings: Settings, sensors: int) -> list[str]:

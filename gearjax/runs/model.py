@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from gearjax.evaluation.evaluate import METRICS, Scores
+from gearjax.evaluation.evaluate import METRICS, VALIDATION, Scores
 from gearjax.evaluation.heads import Classifier
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.models import build
@@ -83,6 +83,7 @@ class StoredModel:
     def result_rows(self) -> pd.DataFrame:
         """A row for each test and seed. Metrics beyond the usual ones come last."""
         settings, tables = self.entry.settings, []
+        own = next(iter(self.scores.values())).metrics
         for test, (predictions, metrics) in self.scores.items():
             keys = dict(variant=self.entry.variant, test=test, seed=range(len(predictions)))
             about = dict(
@@ -94,7 +95,8 @@ class StoredModel:
                 split=settings.data.split,
             )
             released = {name: metrics[name] for name in METRICS}
-            tables.append(pd.DataFrame(keys | released | about | metrics))
+            validated = {x: own[x][: len(predictions)] for x in VALIDATION if x in own}
+            tables.append(pd.DataFrame(keys | released | about | validated | metrics))
         return pd.concat(tables)
 
     def history_rows(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gearjax.config import paths
 from gearjax.config.files import MANIFEST
 from gearjax.errors import InputError, blaming
 from gearjax.runs import files
@@ -35,6 +36,7 @@ class Run(os.PathLike):
                     f"{directory} has format {stored['format']}, and this gearjax reads up "
                     f"to {FORMAT}. Upgrade gearjax."
                 )
+            stored = paths.restored(stored, self.directory)
             self.earlier = Format1(self.directory, stored) if stored["format"] == 1 else None
             self.manifest = self.earlier.manifest if self.earlier else Manifest(**stored)
         self.variants = self.manifest.variants
