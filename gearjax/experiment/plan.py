@@ -69,7 +69,7 @@ class _Shelf:
         """With its checksums."""
         if data.source not in self._datasets:
             dataset = _load(data, self._given)
-            self._datasets[data.source] = dataset, dataset.checksums()
+            self._datasets[data.source] = dataset, identity.recorded(data, dataset.checksums())
         dataset, checksums = self._datasets[data.source]
         _check_size(data, dataset)
         return dataset, checksums

@@ -129,7 +129,9 @@ def _inputs(views: tuple[Part, ...], scalers: Scalers, denoised: Array) -> Input
 
 @cache
 def _compiled_inputs() -> Any:
-    return jax.jit(_inputs, static_argnums=0, compiler_options=devices.compiler_options("crowded"))
+    return jax.jit(
+        _inputs, static_argnums=0, compiler_options=devices.compiler_options("preparing")
+    )
 
 
 def _moments(inputs: Inputs) -> list[tuple]:

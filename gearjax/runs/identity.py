@@ -7,7 +7,7 @@ from typing import Any
 
 from gearjax.config import dotted
 from gearjax.config.plugins import Part
-from gearjax.config.sections import Settings
+from gearjax.config.sections import Data, Settings
 
 # A run directory may be asked for more of these, or for other values. Data is known by content.
 FREE_KEYS = (
@@ -26,6 +26,13 @@ _PROTOCOL_KEYS = {"unseen_condition": "test.held_out", "few_shot": "test.shots"}
 def digest(value: Any) -> str:
     """Twelve hexadecimal digits for plain data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def recorded(data: Data, checksums: dict[str, str]) -> dict[str, str]:
+    """What tells each recording. The simulator's rounding differs between machines."""
+    return (
+        dict.fromkeys(checksums, f"seed {data.seed}") if data.dataset == "simulated" else checksums
+    )
 
 
 def of_data(checksums: Mapping[str, str]) -> str:

@@ -70,7 +70,8 @@ def _manifest(stored: Mapping[str, Any]) -> Manifest:
     study = dotted.checked(stored["config"])
     templates = variants.resolve(study)
     plugins = {part.path for own in templates.values() for part in own.plugins}
-    sources = list(dict.fromkeys(own.data.source for own in templates.values()))
+    sections = {own.data.source: own.data for own in templates.values()}
+    sources = list(sections)
     checksums: list[dict[str, str]] = [{} for _ in sources]
     for name, checksum in stored["checksums"].items():
         numbered = re.fullmatch(r"(.*) \(data (\d+)\)", name) if len(sources) > 1 else None
@@ -79,6 +80,7 @@ def _manifest(stored: Mapping[str, Any]) -> Manifest:
         elif name not in plugins:
             checksums[0][name] = checksum
     checksums = [dict(zip(paths.short_names([*x]), x.values(), strict=True)) for x in checksums]
+    checksums = list(map(identity.recorded, sections.values(), checksums))
 
     entries: list[Entry] = []
     trainings: dict[str, list[str]] = {}  # for each trial, the settings that it was trained under

@@ -8,12 +8,18 @@ from typing import Any, Literal
 import jax
 import psutil
 
-# A program runs once and briefly, or with every core taken by its like, or with cores to spare.
-Use = Literal["once", "crowded", "alone"]
+# A program runs once and briefly; or prepares chunks of windows on every core; or is run again and
+# again, either with every core taken by its like, or with cores to spare.
+Use = Literal["once", "preparing", "crowded", "alone"]
+
+
+def backend() -> str:
+    """What sizes, unrolling and compiler options are chosen for: "cpu", "gpu" or "tpu"."""
+    return jax.default_backend()
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return backend() == "cpu"
 
 
 def describe() -> str:
@@ -38,8 +44,8 @@ def free_memory() -> int:
 
 def compiler_options(use: Use) -> dict[str, Any]:
     """XLA's settings for one program, which leave the process's own alone."""
-    if jax.default_backend() == "gpu":
-        if use == "once":  # trying out kernels would take longer than running any of them
+    if backend() == "gpu":
+        if use in ("once", "preparing"):  # trying out kernels takes longer than any of them runs
             return {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
         # Branches are too small to fill the device, so their kernels run side by side.
         return {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
@@ -49,7 +55,9 @@ def compiler_options(use: Use) -> dict[str, Any]:
         return {"xla_backend_optimization_level": 1}
     # Without the first pass, the CPU honours optimisation barriers as other backends do.
     # Without the second, it does not spread small loops over cores that are already busy.
-    skipped = ["cse_barrier_expander"] + ["cpu-parallel-task-assigner"] * (use == "crowded")
+    skipped = ["cse_barrier_expander"]
+    if use != "alone":
+        skipped.append("cpu-parallel-task-assigner")
     return {
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",

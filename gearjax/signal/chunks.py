@@ -38,5 +38,5 @@ def on_every_core(
 
 @cache
 def _compiled(function: Callable[..., Array], **options: Hashable) -> Callable[..., Array]:
-    settings = devices.compiler_options("crowded")
+    settings = devices.compiler_options("preparing")
     return jax.jit(partial(function, **options), compiler_options=settings)

@@ -76,7 +76,7 @@ def _traced(x: Array, rank: int | str) -> Array:
 def _chunk_size(length: int, rank: int | str) -> int:
     """Windows at a time. A CPU wants their temporaries in cache, an accelerator a wide batch."""
     if rank != "auto":
-        return max(1, (2**13 if devices.on_cpu() else 2**18) // length)
+        return max(1, (2**13 if devices.on_cpu() else 2**19) // length)
     # On a CPU, a batched `eigh` waits on XLA's own threads, and can deadlock them.
     return 1 if devices.on_cpu() else max(1, 2**26 // length**2)
 

@@ -61,9 +61,9 @@ def infer(
     with_features: bool = True,
 ) -> Inferred:
     """The outputs for the first `count` windows of the chunks."""
-    parts = []
+    parts, brief = [], not devices.on_cpu()  # an accelerator spends its time compiling
     for chunk in chunks:
-        rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk))
+        rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk), once=brief)
         wanted = [(logits, features if with_features else ()) for logits, features in rounds]
         parts.append(seeds.gather(wanted))
     return Inferred(*jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts))

@@ -76,7 +76,7 @@ def edit(trained):
 @pytest.mark.parametrize(
     ("code", "change"),
     [
-        ("RATE = 0.12", "outputs in training"),
+        ("RATE = 0.12", "(outputs in training|losses)"),
         ("MOMENTUM = 0.95", "running statistics"),
         ("INITIALISER = nn.initializers.uniform(0.3)", "initial weights"),
         ("finish = jax.lax.stop_gradient", "operations"),

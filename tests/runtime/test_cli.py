@@ -14,7 +14,7 @@ import gearjax
 from gearjax import InputError, main
 from gearjax.errors import blaming, device_memory
 from gearjax.runtime import cli
-from gearjax.training import loop
+from gearjax.training import fit
 from gearjax.training.ensemble import Ensemble
 
 
@@ -26,7 +26,7 @@ def exhaust(*_):
 def test_a_device_without_memory_is_a_clear_error(
     tiny_flags, finished, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(loop, "train", exhaust)
+    monkeypatch.setattr(fit, "make_sources", exhaust)
     monkeypatch.setattr(Ensemble, "infer", exhaust)
     monkeypatch.setattr(signal, "signal", Mock())
     with pytest.raises(SystemExit, match="1"):
