@@ -87,7 +87,8 @@ def logits(task: Task, trainer: Trainer) -> np.ndarray:
 
 
 def train(task: Task, share: Share) -> Entry:
-    settings, labels = settings_of(str(task["study"])), task["labels"]
+    precision = {"train.precision": str(task.get("precision", "float32"))}
+    settings, labels = settings_of(str(task["study"]), **precision), task["labels"]
     trainer, hyper = Trainer.of(settings, classes=4), Hyper.of(settings)
     inputs = Inputs(_views(task), np.ones(task["input0"].shape[:2], bool))
     sources = Sources(Source(Prepared(inputs), labels, 0 * labels))

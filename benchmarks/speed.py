@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import gearjax
 from benchmarks import ours, output
 from benchmarks.race import Contender, Result, race, time_command
 from benchmarks.worker import Task
@@ -49,11 +50,23 @@ def trainers(task: Task) -> list[Contender]:
     ]
 
 
-DENOISERS = [
-    Contender("gearjax.hankel_denoise", "benchmarks.ours:denoise"),
-    Contender("SciPy Gram eigh, float32", "benchmarks.scipy_peers:gram", per_core=True),
-    Contender("NumPy SVD loop", "benchmarks.scipy_peers:svd", per_core=True),
-]
+def in_bfloat16(task: Task) -> list[Contender]:
+    """gearjax with `train.precision=bfloat16`, and PyTorch's best form under autocast."""
+    cpu = devices.on_cpu()
+    target = f"benchmarks.torch_peers:{'loop' if cpu else 'graphs'}"
+    return [trainers(task)[0], Contender("PyTorch, autocast", target, ("torch",), per_core=cpu)]
+
+
+def denoisers() -> list[Contender]:
+    on_gpu = Contender("PyTorch Gram eigh", "benchmarks.torch_peers:denoise", ("torch",))
+    return [
+        Contender("gearjax.hankel_denoise", "benchmarks.ours:denoise"),
+        Contender("SciPy Gram eigh, float32", "benchmarks.scipy_peers:gram", per_core=True),
+        *([] if devices.on_cpu() else [on_gpu]),
+        Contender("NumPy SVD loop", "benchmarks.scipy_peers:svd", per_core=True),
+    ]
+
+
 IMAGERS = [
     Contender("gearjax.signal.stft_image", "benchmarks.ours:images"),
     Contender("SciPy", "benchmarks.scipy_peers:images", per_core=True),
@@ -79,6 +92,25 @@ def whole_study(seeds: int, epochs: int) -> list[Result]:
     return results
 
 
+def sweep(rounds: int) -> list[Result]:
+    """PCNN-GRU for ten epochs from start to exit, with no compiled program, in turns."""
+    grid = {"train.learning_rate": (3e-4, 1e-3, 3e-3), "model.dropout": (0.2, 0.4)}
+    commands = {
+        "12 seeds of one setting": ["--config.seeds=12"],
+        "2 seeds of six settings": ["--config.seeds=2", f"--config.variants={gearjax.sweep(grid)}"],
+    }
+    results = {name: Result(name) for name in commands}
+    for name, changes in [*commands.items()] * rounds:
+        with tempfile.TemporaryDirectory() as folder:
+            study = "-m gearjax.main --config pcnn_gru --no-report --config.train.epochs=10".split()
+            lap = time_command(
+                name, [*study, *changes, f"--workdir={folder}/run"], XDG_CACHE_HOME=folder
+            )
+        results[name].seconds += lap.seconds
+        results[name].memory = lap.memory or results[name].memory
+    return list(results.values())
+
+
 def described(work: str, results: list[Result]) -> pd.DataFrame:
     """A row for each contender; ratios are to the first."""
     own, rows = np.median(results[0].seconds or np.nan), []
@@ -96,7 +128,7 @@ def described(work: str, results: list[Result]) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
-    names = ["pcnn_gru", "fusion", *BACKBONES, "denoise", "stft", "study"]
+    names = ["pcnn_gru", "fusion", *BACKBONES, "bfloat16", "denoise", "stft", "study", "sweep"]
     parser.add_argument("--short", action="store_true", help="fewer laps, and a five-epoch study")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=int, default=10)
@@ -104,11 +136,16 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/speed.md"))
     flags = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the contenders need the device too
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # first laps and commands start cold
     laps, seeds, epochs = (3, 5) if flags.short else (5, 16), flags.seeds, 5 if flags.short else 50
 
     def training(study: str, seeds: int, count: int | None = None, **typed: str) -> list[Result]:
         task = ours.training_task(study, seeds, count, **typed)
         return race(task, trainers(task), *laps)
+
+    def half_precision() -> list[Result]:
+        task = ours.training_task("fusion", seeds) | {"precision": np.array("bfloat16")}
+        return race(task, in_bfloat16(task), *laps)
 
     def transform(contenders: list[Contender], count: int) -> list[Result]:
         return race(ours.windows_task(flags.dataset, count), contenders, *laps)
@@ -116,7 +153,9 @@ def main() -> None:
     works: dict[str, tuple[str, Callable[[], list[Result]]]] = dict(
         pcnn_gru=(f"PCNN-GRU, an epoch of {seeds} seeds", lambda: training("pcnn_gru", seeds)),
         fusion=(f"Fusion CNN, an epoch of {seeds} seeds", lambda: training("fusion", seeds)),
-        denoise=(f"Denoising 256 windows of {flags.dataset}", lambda: transform(DENOISERS, 256)),
+        bfloat16=(f"Fusion CNN in bfloat16, an epoch of {seeds} seeds", half_precision),
+        sweep=("A sweep, start to exit", lambda: sweep(2 if devices.on_cpu() else 1)),
+        denoise=(f"Denoising 256 windows of {flags.dataset}", lambda: transform(denoisers(), 256)),
         stft=("2800 STFT images", lambda: transform(IMAGERS, 2800)),
         study=(
             f"configs/fusion.py, {epochs} epochs, start to exit",

@@ -43,6 +43,22 @@ def vmapped_graph(task: Task, share: Share) -> Entry:
     return _answer(task, mapped=True), lambda: _epochs(task, [step], (seeds,))
 
 
+def denoise(task: Task, share: Share) -> Entry:
+    """Rank 80 through a batched `eigh` of the Gram matrices, from the host and back."""
+    torch.backends.cuda.matmul.allow_tf32 = False  # too coarse for a Gram matrix
+
+    def denoised(windows: np.ndarray) -> np.ndarray:
+        x = torch.as_tensor(windows, device=DEVICE)
+        length = x.shape[1]
+        matrix = x.unfold(1, length // 2 + 1, 1)
+        left = torch.linalg.eigh(matrix @ matrix.mT)[1][..., -80:].mT
+        products = torch.fft.rfft(left, length) * torch.fft.rfft(left @ matrix, length)
+        counts = torch.arange(1, length + 1, device=DEVICE)
+        return (torch.fft.irfft(products.sum(1)) / counts.minimum(counts.flip(0))).cpu().numpy()
+
+    return denoised(task["windows"][:32]), lambda: denoised(task["windows"])
+
+
 def _network(task: Task, mapped: bool) -> Callable:
     gru = _plain_gru if mapped else _library_gru  # the library's has no batching rule
 
@@ -143,7 +159,10 @@ def _stepper(task: Task, seeds: int = 0) -> Step:
 
     def step(batch: torch.Tensor) -> None:
         optimiser.zero_grad()
-        objective(weights, batch).sum().backward()
+        # A CUDA graph cannot hold autocast's cache.
+        with torch.autocast(DEVICE, torch.bfloat16, "precision" in task, cache_enabled=False):
+            total = objective(weights, batch).sum()
+        total.backward()
         optimiser.step()
 
     return step

@@ -15,6 +15,7 @@ from benchmarks.race import time_command
 _PCNN_GRU = "pcnn_gru --no-report train.epochs=10"
 _LONG = "fusion:folder --no-report data.root={root}/long seeds=1 train.epochs=1"
 CASES = {
+    "fusion.py, one epoch, first run": "fusion train.epochs=1",
     "quick.py, first run": "quick",
     "quick.py, second run": "quick",
     **{f"PCNN-GRU, seeds={x}": f"{_PCNN_GRU} seeds={x}" for x in (1, 3, 30)},
@@ -62,6 +63,8 @@ def main() -> None:
             words = [f"--config.{x}" if "=" in x else x for x in CASES[name].split()]
             arguments = ["-m", "gearjax.main", f"--workdir={root}/run", "--config"]
             arguments += [word.format(root=root) for word in words]
+            if "first run" in name:
+                shutil.rmtree(f"{root}/gearjax", ignore_errors=True)  # the compilation cache
             timings.append(time_command(name, arguments, XDG_CACHE_HOME=root))
             shutil.rmtree(f"{root}/run")
     rows = [
