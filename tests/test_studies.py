@@ -14,6 +14,7 @@ from gearjax.training.fit import fit
 STUDIES = sorted(x.stem for x in (Path(__file__).parent.parent / "configs").glob("*.py"))
 SMALL = {
     "seeds": 1,
+    "data.speeds": [],
     "data.window": 512,
     "data.windows_per_class": 10,
     "data.shares": [0.6, 0.2, 0.2],
@@ -23,6 +24,9 @@ SMALL = {
     "test.protocols": ["clean"],
     "test.snr_db": [],
 }
+ADAPTING = {"test.protocols": ["transfer"], "data.speeds": [12, 15]}
+# For variants whose encoder another variant trains whole.
+SHALLOW = {"model.encoder": dict(target="gearjax.models:ConvStack", features=[2], batch_norm=True)}
 
 
 def variants_of(study, dataset=None):
@@ -35,6 +39,8 @@ def distinct_variants():
     for study in STUDIES:
         for name, own in variants_of(study).items():
             changes = SMALL | {"name": "", "reference": "", "data.min_sensors": 1}
+            if own.train.method.name != "supervised":
+                changes |= ADAPTING | (SHALLOW if all(own.model.encoder) else {})
             own = dotted.changed(
                 own, changes | ({"model.sensors": 0} if "{sensor}" in name else {})
             )
@@ -44,7 +50,7 @@ def distinct_variants():
 
 @pytest.mark.parametrize("settings", distinct_variants())
 def test_every_variant_trains(settings):
-    (trial,) = plan.make({"variant": settings}).trials.values()
+    trial, *_ = plan.make({"variant": settings}).trials.values()
     (fitted,) = fit(trial, seeds=range(1))
     assert np.isfinite(evaluate(fitted, gearjax.Test("clean")).metrics["accuracy"]).all()
     assert np.isfinite(fitted.history).all()

@@ -54,11 +54,25 @@ VIEWS = _in(
 )
 FUSIONS = {"concatenate": "gearjax.models.fusions:Concatenate"}
 HEADS = {"softmax": "gearjax.evaluation.heads:Softmax", "svc": "gearjax.evaluation.svc:Svc"}
-METHODS = {"supervised": "gearjax.training.methods:Supervised"}
+METHODS = {
+    "supervised": "gearjax.training.methods:Supervised",
+    "adabn": "gearjax.training.adabn:AdaBn",
+    "mmd": "gearjax.training.mmd:Mmd",
+    "dann": "gearjax.training.dann:Dann",
+    "cdan": "gearjax.training.cdan:Cdan",
+    "matching": "gearjax.training.matching:Matching",
+}
 OPTIMIZERS = _in("optax", "adamw", "adam", "sgd", "rmsprop", "lion")
 # A protocol makes folds of its own. Any other test perturbs the clean fold's test windows.
 PROTOCOLS = _in(
-    "gearjax.data.protocols", "clean", "unseen_condition", "few_shot", "unseen_size", "supported"
+    "gearjax.data.protocols",
+    "clean",
+    "unseen_condition",
+    "few_shot",
+    "unseen_size",
+    "transfer",
+    "transfer_healthy",
+    "supported",
 )
 TESTS = _in("gearjax.evaluation.tests", "noise", "sensor_lost", "sensor_noisy")
 

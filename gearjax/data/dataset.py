@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Recordings with the same sensors, in the same order, at the same rate."""
+    """Recordings with the same sensors, in the same order, at the same rate; unlabelled last."""
 
     recordings: Sequence[Recording]
     origins: Sequence[Origin]  # of each recording
@@ -77,8 +77,9 @@ def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
     for index, x in enumerate(recordings):
         if not isinstance(x, Recording):
             raise InputError(f"Recording {index} is a {type(x).__name__}. Use gearjax.Recording.")
+        label = "" if x.label is None else str(x.label)
         x = replace(
-            x, label=str(x.label), condition=str(x.condition), fault=str(x.fault), size=str(x.size)
+            x, label=label, condition=str(x.condition), fault=str(x.fault), size=str(x.size)
         )
         if x.columns and not sensors:
             adopted.append(x)
@@ -106,10 +107,11 @@ def assemble(
     resample_to: float | None = None,
 ) -> Dataset:
     """`sample_rate` is for recordings that state none. By default all go to the lowest rate."""
-    if unlabelled := [x.name for x in recordings if not x.label]:
-        raise InputError(f"{unlabelled[0]} has no label. Give each recording its class.")
-    labels = list(dict.fromkeys(x.label for x in recordings))
+    recordings = sorted(recordings, key=lambda x: not x.label)
+    labels = list(dict.fromkeys(x.label for x in recordings if x.label))
     if len(labels) < 2:
+        if recordings and not recordings[-1].label:
+            raise InputError(f"{recordings[-1].name} has no label. Label at least two classes.")
         raise InputError(f"The data has the classes {labels}. Give recordings of at least two.")
     names = paths.short_names([x.name for x in recordings])
     recordings = [replace(x, name=name) for x, name in zip(recordings, names, strict=True)]

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gearjax.config.sections import Data, Test
-from gearjax.data import conditions, folds, splits, takes
+from gearjax.data import conditions, folds, splits, takes, transfer
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
 from gearjax.data.splits import Windows
 from gearjax.data.takes import Block
+from gearjax.data.transfer import Pair
 from gearjax.errors import InputError
 
 _DATA, _TEST = Data(), Test()
@@ -31,12 +32,18 @@ class Fold:
     test: Windows
     # Windows of the tested condition that a method may learn from. Their labels are -1.
     target: Windows | None = field(default=None, kw_only=True)
+    # Samples that training pads its signals to, so that folds of one size compile once.
+    room: int = field(default=0, kw_only=True)
     # What shaped it, besides the config and the recordings' order.
     decisions: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def parts(self) -> dict[str, Windows]:
         return dict(train=self.train, validation=self.validation, test=self.test)
+
+    @property
+    def all_parts(self) -> dict[str, Windows]:
+        return self.parts | (dict(unlabelled=self.target) if self.target else {})
 
     def missing_from(self, part: Windows) -> list[str]:
         """The classes that have no window there."""
@@ -53,7 +60,10 @@ class Unsound(Unsupported):
 
 @dataclass(frozen=True)
 class Protocols:
-    """Makes folds from recordings. `places` is the dataset's; the other fields are config keys."""
+    """Makes folds from recordings. Those with no label must come last.
+
+    `places` is the dataset's; the other fields are config keys.
+    """
 
     recordings: Sequence[Recording]
     window: int
@@ -69,10 +79,19 @@ class Protocols:
 
     def folds(self, names: Sequence[str]) -> list[Fold]:
         """The named protocols' folds, each once."""
+        labelled = replace(self, recordings=[x for x in self.recordings if x.label])
         folds: dict[str, Fold] = {}
         for name in names:
-            folds |= {fold.name: fold for fold in getattr(self, name)()}
-        return [self._finished(fold) for fold in folds.values()]
+            made = getattr(labelled, name)()
+            if name == "transfer" and len(labelled.recordings) < len(self.recordings):
+                made = labelled.clean() + made  # the transfer to the unlabelled recordings
+            if not made:
+                raise Unsupported(
+                    f"The {name} test needs two or more conditions, and every class at one of "
+                    "them. Choose more speeds or loads, or add a condition column to the manifest."
+                )
+            folds |= {fold.name: fold for fold in made}
+        return [self._finished(self._with_unlabelled(fold)) for fold in folds.values()]
 
     def clean(self) -> list[Fold]:
         """The default split, or the folds of a cross-validation."""
@@ -157,6 +176,14 @@ class Protocols:
 
         return [fold(size) for size in common]
 
+    def transfer(self) -> list[Fold]:
+        """A fold for each ordered pair of conditions."""
+        return self._transfer("transfer", lambda pair: pair)
+
+    def transfer_healthy(self) -> list[Fold]:
+        """The same, with a target that is 80 % healthy."""
+        return self._transfer("transfer_healthy", lambda x: transfer.mostly_healthy(x, self.window))
+
     def supported(self) -> list[Fold]:
         """The folds of every protocol that suits the data."""
         clean, *others = map(self._checked, self.clean())
@@ -176,6 +203,34 @@ class Protocols:
             except Unsupported:
                 continue
         return [clean, *others, *folds]
+
+    def _transfer(self, protocol: str, change: Callable[[Pair], Pair]) -> list[Fold]:
+        pairs = transfer.pairs(self.recordings, self.places, self.window, self.windows_per_class)
+        seen = [part for pair in pairs for part in (pair.train, pair.target)]
+        count = max(map(len, seen), default=0)
+        room = max((sum(x.size for x in part.blocks()) for part in seen), default=0)
+        return [
+            Fold(
+                f"{protocol} {name}",
+                protocol,
+                classes,
+                transfer.filled(train, count),
+                validation,
+                test,
+                target=replace(transfer.filled(target, count), label=np.full(count, -1)),
+                room=room,
+            )
+            for name, classes, train, validation, target, test in map(change, pairs)
+        ]
+
+    def _with_unlabelled(self, fold: Fold) -> Fold:
+        """Recordings with no label are the target of every fold that has none of its own."""
+        whole = self._where(splits.whole_blocks(self.recordings), lambda x: not x.label)
+        if fold.target or not whole:
+            return fold
+        taken = [block for part in fold.parts.values() for block in part.blocks()]
+        blocks = takes.without(whole, taken, self.places, self.window)
+        return replace(fold, target=splits.unlabelled_windows(self.recordings, blocks, self.window))
 
     def _finished(self, fold: Fold) -> Fold:
         fold = self._thinned(self._checked(fold))
@@ -212,7 +267,10 @@ class Protocols:
                 f"In the {fold.name} test, class {untrained[0]} has no training windows. "
                 "Add recordings of it, or change their split or condition."
             )
-        if untested := fold.missing_from(fold.test):
+        untested = fold.missing_from(fold.test)
+        if untested and fold.protocol.startswith("transfer"):  # a plant need not have every fault
+            _log.warning("The %s test has no windows of %s.", fold.name, ", ".join(untested))
+        elif untested:
             raise Unsound(
                 f"In the {fold.name} test, class {untested[0]} has no test windows, since none of "
                 f"its recordings is for testing. {fix}"
@@ -222,7 +280,7 @@ class Protocols:
         return fold
 
     def _refuse_leak(self, fold: Fold) -> None:
-        parts = dict(train=fold.train, validation=fold.validation, test=fold.test)
+        parts = fold.all_parts
         for one, other in itertools.combinations(parts, 2):
             if pair := takes.shared_pair(parts[one].blocks(), parts[other].blocks(), self.places):
                 a, b = (self.recordings[block.recording].name for block in pair)

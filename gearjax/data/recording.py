@@ -17,7 +17,7 @@ class Recording:
     """One unbroken stretch of vibration from one machine state."""
 
     signal: np.ndarray  # (sensors, time), in any unit
-    label: str
+    label: str  # empty if it is not known
     sample_rate: float | None = None  # Hz
     sensors: tuple[str, ...] = ()
     name: str = ""
@@ -172,6 +172,8 @@ def from_arrays(
             f"There are {len(signals)} signals and {len(labels)} labels. Give one each."
         )
     return [
-        Recording(np.asarray(signal), str(label), sample_rate, tuple(sensors))
+        Recording(
+            np.asarray(signal), "" if label is None else str(label), sample_rate, tuple(sensors)
+        )
         for signal, label in zip(signals, labels, strict=True)
     ]

@@ -149,6 +149,13 @@ def cut_windows(
     return Windows(*np.concatenate(parts, 1))
 
 
+def unlabelled_windows(
+    recordings: Sequence[Recording], blocks: Iterable[Block], length: int, count: int | None = None
+) -> Windows:
+    """With the label -1. Neither their number nor their order depends on the recordings' labels."""
+    return cut_windows(recordings, blocks, lambda x: -1, length, count)
+
+
 def split_at_random(
     windows: Windows, shares: Sequence[float], length: int, seed: int
 ) -> list[Windows]:

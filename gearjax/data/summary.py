@@ -26,7 +26,7 @@ def sizes(dataset: Dataset, fold: Fold, window: int) -> str:
     """How many windows each split has, and how many of them do not overlap."""
     return ", ".join(
         f"{split} {len(part)} ({part.disjoint(window, dataset.places)} disjoint)"
-        for split, part in fold.parts.items()
+        for split, part in fold.all_parts.items()
     )
 
 
@@ -66,7 +66,8 @@ def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
     for index, (x, origin) in enumerate(zip(dataset.recordings, dataset.origins, strict=True)):
         rate = f"{origin.sample_rate:g} Hz" if origin.sample_rate else "rate unknown"
         condition = f", condition {x.condition}" if x.condition else ""
-        yield f"{x.name}: class {x.label}{condition}, {rate}"
+        label = f"class {x.label}" if x.label else "unlabelled"
+        yield f"{x.name}: {label}{condition}, {rate}"
         yield f"  sensors: {', '.join(origin.sensors)}"
         for name, why in x.left_out:
             yield f"  left out: {name} ({why})"
@@ -78,7 +79,7 @@ def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
 
 
 def _window_counts(fold: Fold) -> dict[str, Counter[int]]:
-    return {split: Counter(part.recording.tolist()) for split, part in fold.parts.items()}
+    return {split: Counter(part.recording.tolist()) for split, part in fold.all_parts.items()}
 
 
 def _listed(names: Sequence[str]) -> str:

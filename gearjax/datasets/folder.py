@@ -41,7 +41,10 @@ def folder(root: str | None = None, sensors: Sensors = ()) -> list[Recording]:
     if listing := manifest.find(path):
         parts = _read(manifest.read(listing), root, skip_notes=False)
     elif path.is_dir():
-        parts = _with_splits(_read(layout.survey(path), root, skip_notes=True))
+        parts = _read(layout.survey(path), root, skip_notes=True)
+        unlabelled = [x for x in parts if manifest.is_unlabelled(x.entry.label)]
+        known = [x for x in parts if not manifest.is_unlabelled(x.entry.label)]
+        parts = _with_splits(known) + unlabelled
     else:
         parts = _with_splits(_read([Entry(path, "", loose=True)], root, skip_notes=False))
     if not parts:
@@ -54,7 +57,7 @@ def folder(root: str | None = None, sensors: Sensors = ()) -> list[Recording]:
         rate = {"sample_rate": entry.sample_rate} if entry.sample_rate else {}
         return channels.choose(
             as_in(parts[0].channels, channels, sensors),
-            label,
+            "" if manifest.is_unlabelled(label) else label,
             name=name,
             condition=entry.condition,
             split=entry.split,
@@ -121,8 +124,9 @@ def _with_splits(parts: list[_Part]) -> list[_Part]:
 
 def _labels(parts: Sequence[_Part]) -> list[str]:
     """A folder or a manifest names the class. Else a label column does, or the sheet or file."""
-    _refuse_contradicted_classes([x for x in parts if not x.entry.loose and x.channels.label])
-    pairs = {(x.entry.label, x.channels.label) for x in parts if x.entry.loose}
+    known = [x for x in parts if not manifest.is_unlabelled(x.entry.label)]
+    _refuse_contradicted_classes([x for x in known if not x.entry.loose and x.channels.label])
+    pairs = {(x.entry.label, x.channels.label) for x in known if x.entry.loose}
     names, stated = {name for name, _ in pairs}, {label for _, label in pairs}
     # healthy.csv and worn.csv say more than the 0 and the 1 in their label columns.
     only_codes = len(names) == len(stated) == len(pairs) and all(map(str.isdigit, stated))
@@ -130,7 +134,7 @@ def _labels(parts: Sequence[_Part]) -> list[str]:
 
     labels = []
     for part in parts:
-        if not part.entry.loose:
+        if not part.entry.loose or manifest.is_unlabelled(part.entry.label):
             labels.append(part.entry.label)
         elif by_column and part.channels.label:
             labels.append(part.channels.label)

@@ -3,6 +3,8 @@
 The fault is on the input pinion. Its size and the casing's resonances are plausible, not measured.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import fft
 
@@ -22,30 +24,32 @@ _PATHS = (
 )
 
 
-def simulated(seed: int = 0) -> list[Recording]:
-    """Ten recordings of each class from two sensors, 17 s each."""
+def simulated(seed: int = 0, speeds: Sequence[float] = ()) -> list[Recording]:
+    """Ten recordings of each class from two sensors, 17 s each; or one at each speed, in Hz."""
+    shafts = sorted(set(speeds)) or [SHAFT_HZ] * _TAKES
     # The classes share these gains, so loudness says nothing about the class.
-    gains = np.random.default_rng(seed).uniform(0.8, 1.25, (_TAKES, len(_PATHS), 1))
+    gains = np.random.default_rng(seed).uniform(0.8, 1.25, (len(shafts), len(_PATHS), 1))
     paths = _transfer_functions()
     recordings = []
     for number, label in enumerate(CLASSES):
-        for take, gain in enumerate(gains):
+        for take, (gain, shaft_hz) in enumerate(zip(gains, shafts, strict=True)):
             random = np.random.default_rng([seed, number, take])
-            signal = fft.irfft(fft.rfft(_mesh_force(label, random)) * paths)
+            signal = fft.irfft(fft.rfft(_mesh_force(label, shaft_hz, random)) * paths)
             signal /= signal.std(-1, keepdims=True)
             signal += random.standard_normal(signal.shape, np.float32) * 10 ** (-_SNR_DB / 20)
             signal = (gain * signal).astype(np.float32)
+            name, condition = f"{label} {take}", f"{shaft_hz:g} Hz" if speeds else ""
             recordings.append(
-                Recording(signal, label, SAMPLE_RATE, ("drive", "far"), f"{label} {take}")
+                Recording(signal, label, SAMPLE_RATE, ("drive", "far"), name, condition)
             )
     return recordings
 
 
-def _mesh_force(label: str, random: np.random.Generator) -> np.ndarray:
+def _mesh_force(label: str, shaft_hz: float, random: np.random.Generator) -> np.ndarray:
     """(time,): mesh harmonics of both stages, modulated once a turn, and the fault's impacts."""
     knots = np.arange(0, _LENGTH + 1500, 1500)
     jitter = np.interp(np.arange(_LENGTH), knots, random.normal(0, 0.002, len(knots)))
-    speed = SHAFT_HZ * (1 + random.uniform(-0.005, 0.005) + jitter)
+    speed = shaft_hz * (1 + random.uniform(-0.005, 0.005) + jitter)
     turns = random.uniform() + np.cumsum(speed) / SAMPLE_RATE
 
     def tone(per_turn: float) -> np.ndarray:

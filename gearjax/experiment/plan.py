@@ -1,6 +1,6 @@
 """Lists the trials that a study needs, each once, and checks them before any is started."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gearjax.config import dotted
@@ -49,6 +49,7 @@ def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | Non
         dataset, checksums = shelf.dataset(common.data)
         data = identity.of_data(checksums)
         plan.recordings[data] = checksums
+        _check_labels(dataset, variants.values())
         for name, settings in _for_each_sensor(template, common, dataset.sensors):
             if name in plan.variants:
                 raise InputError(f"Two variants are named {name}. Rename one.")
@@ -99,6 +100,7 @@ class _Shelf:
 
 def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
     settings, fold = trial.settings, trial.data.fold
+    _check_target(trial)
     _check_memory(trial)
     digest = identity.of_trial(settings, fold.name, data, fold.decisions)
     plan.trials.setdefault(digest, trial)
@@ -157,6 +159,26 @@ def _for_each_sensor(
         yield name.replace("{sensor}", sensor), dotted.changed(settings, {"model.sensors": sensor})
 
 
+def _check_labels(dataset: Dataset, variants: Iterable[Settings]) -> None:
+    """A recording that nothing would use has more likely lost its label."""
+    last = dataset.recordings[-1]
+    if not last.label and all(x.train.method.name == "supervised" for x in variants):
+        raise InputError(
+            f"{last.name} has no label. Give it its class or, to adapt to unlabelled recordings, "
+            "set train.method=matching."
+        )
+
+
+def _check_target(trial: Trial) -> None:
+    fold = trial.data.fold
+    if getattr(trial.trainer.make_method(), "needs_target", False) and not fold.target:
+        raise InputError(
+            f"train.method={trial.settings.train.method.name} adapts to unlabelled windows, and "
+            f"the {fold.name} test has none. Set test.protocols=transfer, or list files with an "
+            "empty label in the manifest."
+        )
+
+
 def _check_size(data: Data, dataset: Dataset) -> None:
     if len(dataset.sensors) < data.min_sensors:
         raise InputError(
@@ -172,7 +194,7 @@ def _check_size(data: Data, dataset: Dataset) -> None:
 
 def _check_memory(trial: Trial) -> None:
     fold, steps, seeds = trial.data.fold, trial.preprocess, trial.settings.seeds
-    windows = len(fold.train) + len(fold.validation) + len(fold.test)
+    windows = sum(map(len, fold.all_parts.values()))
     batch = min(trial.trainer.batch_size, len(fold.train))
     input_bytes = 4 * sum(x.size for x in steps.shapes())
     activations = 40 * batch * input_bytes

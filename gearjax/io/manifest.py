@@ -50,6 +50,11 @@ class Entry:
     loose: bool = False  # the label is at most the file's name, so its content may know better
 
 
+def is_unlabelled(label: str) -> bool:
+    """Whether a cell or a folder's name says that the class is not known."""
+    return label.casefold() in ("unlabelled", "unlabeled")
+
+
 def find(root: Path) -> Path | None:
     """`root` itself if it is a manifest, else the manifest in it, if any."""
     if root.is_file():
@@ -87,7 +92,13 @@ def read(path: Path) -> list[Entry]:
     for line, cells in rows.items():
         where = f"{path}, line {line}"
         row = {role: cells[index] for role, index in columns.items()}
-        for role in ("file", "label", "condition", "split"):
+        if "label" in row and (not row["label"] or is_unlabelled(row["label"])):
+            # It is only ever learnt from, and its condition may be new and nameless.
+            row = {role: x for role, x in row.items() if role in ("file", "rate") or x}
+            row["label"] = "unlabelled"
+            if "split" in row and _split(row.pop("split"), where) != "train":
+                raise InputError(f"{where} has no label, so it cannot be scored. Fill it in.")
+        for role in ("file", "condition", "split"):
             if role in row and not row[role]:
                 raise InputError(f"{where} has no {role}. Fill it in on every line.")
         file = path.parent / row["file"].replace("\\", "/")

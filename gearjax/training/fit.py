@@ -1,12 +1,13 @@
 """From trials to trained networks. It knows nothing of the run directory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
+from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Scalers
 from gearjax.runtime.console import Console
@@ -80,17 +81,47 @@ def make_sources(trials: Sequence[Trial], scalers: Scalers) -> Sources:
     settings, data, steps = trials[0].settings, trials[0].data, trials[0].preprocess
     kinds = Kinds.of([trial.settings.augment for trial in trials])
 
-    def source(split: str) -> Source:
+    def source(split: str, labels: np.ndarray) -> Source:
         windows = getattr(data.fold, split)
         drawn: Augmented | Prepared
         if settings.augment.active:
             drawn = Augmented.of(data, windows, steps, kinds, scalers, settings.data.seed)
+            if (spare := data.fold.room - drawn.signal.shape[1]) > 0:
+                padded = np.pad(drawn.signal, [(0, 0), (0, spare)])
+                drawn = replace(drawn, signal=jax.device_put(padded))
         else:
             chunks = steps.input_chunks(scalers, data.split(steps, split))
             drawn = Prepared.from_chunks(chunks, len(windows))
-        return Source(drawn, windows.label, data.condition_of(windows))
+        return Source(drawn, labels, data.condition_of(windows))
 
-    return Sources(source("train"), source("target") if data.fold.target else None)
+    labelled = source("train", data.fold.train.label)
+    if not data.fold.target or settings.train.method.name == "supervised":
+        return Sources(labelled)
+    return Sources(labelled, source("target", _guesses(trials[0], scalers)))
+
+
+def _guesses(trial: Trial, scalers: Scalers) -> np.ndarray:
+    """(windows,): the target's classes as the method guesses them, if it does."""
+    data, steps, method = trial.data, trial.preprocess, trial.trainer.make_method()
+    target = data.fold.target
+    assert target
+    if not hasattr(method, "guess"):
+        return target.label
+
+    def flattened(denoised: np.ndarray) -> np.ndarray:
+        chunks = jax.device_get([x.views for x in steps.input_chunks(scalers, denoised)])
+        rows = [np.hstack([x.reshape(len(x), -1) for x in views]) for views in chunks]
+        return np.concatenate(rows)[: len(denoised)]
+
+    # A fold may repeat windows, which would pass for more evidence than there is.
+    places = np.stack([target.recording, target.start], 1)
+    _, once, again = np.unique(places, return_index=True, return_inverse=True, axis=0)
+    source = flattened(data.split(steps, "train"))
+    unlabelled = flattened(data.split(steps, "target")[once])
+    fix = "Check its guess(source, labels, target, recordings)."
+    with blaming(f"The method {trial.settings.train.method.name} failed", fix):
+        guessed = method.guess(source, data.fold.train.label, unlabelled, target.recording[once])
+        return np.asarray(guessed, target.label.dtype)[again]
 
 
 def _finite(trained: loop.Trained) -> np.ndarray:

@@ -10,7 +10,7 @@ from gearjax.models.network import Outputs
 
 class Batch(NamedTuple):
     inputs: tuple[Array, ...]  # (batch, sensors, *space, channels) for each view
-    label: Array  # (batch,) class indices; -1 in a target batch
+    label: Array  # (batch,) class indices; in a target batch -1, or the method's own guess
     condition: Array  # (batch,) indices of the recordings' conditions
     weight: Array  # (batch,): 1, or 0 for what fills up an epoch's last batch
     present: Array  # (batch, sensors): False where a sensor is silent
@@ -20,6 +20,7 @@ class Sizes(NamedTuple):
     features: tuple[int, ...]  # of each tower
     classes: int
     conditions: int
+    has_statistics: bool = False  # whether the network keeps any, as BatchNorm does
 
 
 class Step(NamedTuple):
@@ -36,7 +37,15 @@ class Step(NamedTuple):
 
 
 class Method(Protocol):
-    """A class of pure functions. Its constructor takes the arguments in the config."""
+    """A class of pure functions. Its constructor takes the arguments in the config.
+
+    It may also have:
+
+    - `needs_target = True`, so that a fold with no unlabelled windows is refused.
+    - `guess(source, labels, target, recordings) -> (target windows,)` class indices, called once
+      before training, on the host. `source` and `target` are the views, flattened to (windows,
+      features); `recordings` says which one each target window is from.
+    """
 
     def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
         """Its own parameters, which the optimiser trains with the network's, and its state."""

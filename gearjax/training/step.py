@@ -46,7 +46,8 @@ def initialise(trainer: Trainer, member: tuple[Array, Hyper], sources: Sources) 
     views = jax.eval_shape(source.windows.draw, jnp.zeros(1, "i4"), key, hyper.strengths).views
     variables = meta.unbox(dict(trainer.network.lazy_init(key, views, mutable=LASTING)))
     features = jax.eval_shape(trainer.network.apply, variables, views).features
-    sizes = Sizes(tuple(x.shape[1] for x in features), trainer.network.classes, trainer.conditions)
+    widths = tuple(x.shape[1] for x in features)
+    sizes = Sizes(widths, trainer.network.classes, trainer.conditions, len(variables) > 1)
     own_params, own_state = trainer.make_method().init(jax.random.fold_in(key, 1), sizes)
     optimizer = trainer.make_optimizer(hyper, len(source.label))
     moments = optimizer.init((variables["params"], own_params))

@@ -112,7 +112,7 @@ def listed(root, *lines):
         ),
         (
             lambda root, save: listed(root, "file,label", "good/1.csv,", "worn/1.csv,b"),
-            "line 2 has no label",
+            "good/1.csv has no label",
         ),
         (lambda root, save: listed(root, "file", "good/1.csv"), "Nothing says which class"),
         (

@@ -1,0 +1,120 @@
+"""Guesses each unlabelled recording's class, and then learns from both conditions.
+
+One window is mostly noise, but a recording holds one state, and its mean is sharp. A new condition
+moves all classes' means in much the same way, so their arrangement names them. Each group of alike
+recordings counts once, whatever its size: nothing is assumed about the classes' shares.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from gearjax.training.alignment import Both
+from gearjax.training.methods import Step, Supervised
+
+_DAMPED = 32  # directions in which the windows of one state vary most
+# How far apart groups must be, in the usual squared distance from a class to its nearest.
+_EACH_APART, _FARTHEST_APART = 0.1, 1.0
+_STANDARD_ERRORS = 4
+
+
+class Matching(Supervised):
+    needs_target = True
+
+    def guess(
+        self, source: np.ndarray, labels: np.ndarray, target: np.ndarray, recordings: np.ndarray
+    ) -> np.ndarray:
+        recordings = np.unique(recordings, return_inverse=True)[1]
+        whiten = _whitener(np.vstack([_scatter(source, labels), _scatter(target, recordings)]))
+        source, target = whiten(source), whiten(target)
+        groups = _groups(source, labels, target, recordings)
+        return _match(_means(target, groups), _means(source, labels))[groups]
+
+    def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
+        assert step.target
+        source, target = jnp.split(Both.of(step).outputs.logits, 2)
+        loss = step.supervised(source, step.batch) + step.supervised(target, step.target)
+        return loss / 2, source, state
+
+
+def _whitener(scatter: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Damps the main directions of (windows, features), without a whole covariance matrix."""
+    from sklearn.utils.extmath import randomized_svd
+
+    _, values, directions = randomized_svd(scatter, _DAMPED, n_iter=2, random_state=0)
+    floor = scatter.var(0).mean() or 1
+    removed = 1 - np.sqrt(floor / (floor + values**2 / len(scatter)))
+    return lambda x: x - (x @ directions.T * removed) @ directions
+
+
+def _groups(
+    source: np.ndarray, labels: np.ndarray, target: np.ndarray, recordings: np.ndarray
+) -> np.ndarray:
+    """(target windows,): the most groups of recordings, up to one a class, that all differ."""
+    from sklearn.cluster import KMeans
+    from sklearn.utils.extmath import randomized_svd
+
+    classes, means = labels.max() + 1, _means(target, recordings)
+    usual = max(0, np.median(_distances(source, labels).min(1)))
+    margin = 0.0
+    if len(means) > classes:  # a search among many recordings also finds chance differences
+        first, second = np.array_split(_scatter(source, labels)[:: len(source) // 512 + 1], 2)
+        margin = _STANDARD_ERRORS * 2 * np.sqrt(np.mean((first @ second.T) ** 2))
+
+    axes, values, _ = randomized_svd(means - means.mean(0), 2 * classes, n_iter=2, random_state=0)
+    for count in range(min(classes, len(np.unique(means, axis=0))), 1, -1):
+        search = KMeans(count, n_init=4, random_state=0)
+        groups = search.fit_predict(axes * values, sample_weight=np.bincount(recordings))[
+            recordings
+        ]
+        sizes = np.bincount(groups)
+        sure = _distances(target, groups) - margin * (1 / sizes + 1 / sizes[:, None])
+        gaps = sure[np.triu_indices(count, 1)]
+        if gaps.min() > _EACH_APART * usual and gaps.max() > _FARTHEST_APART * usual:
+            return groups
+    return np.zeros(len(target), int)
+
+
+def _match(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A class of its own for each of the (groups, features) means, after one shift of them all."""
+
+    def settled(shift: np.ndarray) -> tuple[float, list[int]]:
+        for _ in range(5):
+            chosen = linear_sum_assignment(cdist(groups - shift, classes, "sqeuclidean"))[1]
+            gaps = groups - classes[chosen]
+            shift = gaps.sum(0) / (len(gaps) + 1)  # shrunk, so a lone group gets the nearest class
+        return np.sum((gaps - shift) ** 2) + shift @ shift, chosen.tolist()
+
+    starts = [np.zeros(groups.shape[1]), groups.mean(0) - classes.mean(0), *(groups[0] - classes)]
+    return np.array(min(map(settled, starts))[1])
+
+
+def _distances(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Squared, between the groups' means, and infinite from a group to itself.
+
+    Each is the product of the gaps that two halves of the windows show, so noise adds nothing.
+    """
+    members = _members(x, groups)
+    first = np.stack([own[: (len(own) + 1) // 2].mean(0) for own in members])
+    second = np.stack([own[len(own) // 2 :].mean(0) for own in members])
+    products = first @ second.T
+    distances = np.diag(products) + np.diag(products)[:, None] - products - products.T
+    np.fill_diagonal(distances, np.inf)
+    return distances
+
+
+def _members(x: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    return [x[groups == group] for group in range(groups.max() + 1)]
+
+
+def _means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.stack([own.mean(0) for own in _members(x, groups)])
+
+
+def _scatter(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return x - _means(x, groups)[groups]
