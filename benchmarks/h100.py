@@ -42,7 +42,7 @@ def device() -> jax.Device:
 def cost(program: str) -> Cost:
     """Of optimised HLO text. A loop counts for its trips, or once if they depend on the data.
 
-    A conditional counts for its cheapest branch: the others are for rare windows.
+    A conditional counts for its dearest branch.
     """
     computations = _COMPUTATION.findall(program)
     bodies = {name: body for _, name, body in computations}
@@ -59,7 +59,7 @@ def cost(program: str) -> Cost:
                 yield Cost(trips * body.launches, trips * body.written)
             elif operation == "conditional":
                 branches = re.findall(r"%([\w.-]+)", rest.partition("computation")[2])
-                yield min(total(branch) for branch in branches if branch in bodies)
+                yield max(total(branch) for branch in branches if branch in bodies)
             elif operation == "call":
                 yield total(_called(rest, "to_apply"))
             elif operation == "custom-call":  # after the result comes the library's workspace

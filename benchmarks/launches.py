@@ -58,7 +58,8 @@ def programs(trial: Trial) -> list[Program]:
     if steps.rank is not None:
         denoise = partial(signal.hankel_denoise, rank=steps.rank)
         rows = np.zeros((_DENOISED, steps.length), "f4")
-        found.append(Program(f"denoising {_DENOISED} windows", denoise, (rows,), "preparing"))
+        name = f"denoising {_DENOISED} windows" + ("" if steps.rank == "auto" else ", one round")
+        found.append(Program(name, denoise, (rows,), "preparing"))
     return found
 
 

@@ -3,14 +3,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from gearjax.config import dotted, sections
 
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)[1]
+def block(page, language, number=0):
+    text = (DOCS / page).read_text("utf-8")
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)[number]
 
 
 def test_every_key_and_view_is_documented():
@@ -26,6 +28,13 @@ def test_the_plug_in_example_trains_and_loads(command, tmp_path, random):
     assert pd.read_csv(run / "results.csv")["status"].tolist() == ["ok"] * 4
     np.save(tmp_path / "new.npy", random.normal(size=(2, 5000)))
     assert "of 2 windows" in command("gearjax.predict", run, "new.npy", cwd=tmp_path)[1]
+
+
+@pytest.mark.parametrize("number", [1, 2], ids=["method", "fusion"])
+def test_the_examples_of_a_method_and_a_fusion_learn(number, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(block("extending.md", "python", number), names := {"__name__": "notebook"})
+    assert names["run"].results["accuracy"].min() > 0.6
 
 
 def test_the_python_example_names_the_fault(tmp_path, monkeypatch, capsys):
