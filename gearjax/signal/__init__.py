@@ -1,4 +1,4 @@
-"""Pure, jitted functions over (..., time). They compose with `jit` and `vmap`."""
+"""Pure, compiled functions over (..., time). They compose with `jit` and `vmap`."""
 
 from gearjax.signal.hankel import auto_rank, difference_spectrum, hankel_denoise, singular_values
 from gearjax.signal.noise import add_noise

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from gearjax.errors import InputError
 from gearjax.runtime import devices
 from gearjax.signal import lanczos
-from gearjax.signal.chunks import in_chunks, on_every_core
+from gearjax.signal.chunks import in_chunks, is_traced, on_every_core
 
 _SIGNIFICANT_PEAK = 0.01  # of the largest peak in the difference spectrum
 
@@ -29,8 +29,7 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
     """
     if rank != "auto" and not (isinstance(rank, int | np.integer) and rank > 0):
         raise InputError(f'rank must be a positive whole number or "auto", not {rank!r}.')
-    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x))
-    x = jnp.asarray(x, "f4") if traced else np.asarray(x, "f4")
+    x = jnp.asarray(x, "f4") if is_traced(x) else np.asarray(x, "f4")
     if x.size == 0 or (1 if isinstance(rank, str) else rank) >= x.shape[-1] // 2:
         return jnp.asarray(x)
     if not isinstance(x, np.ndarray):

@@ -86,7 +86,7 @@ def outside(basis: Array, reach: Array, vector: Array) -> Array:
 
     def part(row: Array | int, rows: int, column: int, columns: int) -> Array:
         # Each term cuts its own part, since XLA would copy a block that they shared.
-        start, shape = (0, row, column), (batch, rows, columns)
+        start, shape = (np.int32(0), jnp.int32(row), np.int32(column)), (batch, rows, columns)
         return lax.dynamic_slice(basis, start, shape, allow_negative_indices=False)
 
     def without(block: Array | int, vector: Array) -> Array:

@@ -1,5 +1,6 @@
 """Spectra and short-time spectra."""
 
+import math
 from functools import partial
 
 import jax
@@ -10,9 +11,10 @@ from jax.typing import ArrayLike
 
 from gearjax.errors import InputError
 from gearjax.runtime import devices
-from gearjax.signal.chunks import in_chunks
+from gearjax.signal.chunks import in_chunks, is_traced, on_every_core
 
 IMAGE_SIZE = 64
+_IMAGES_A_THREAD = 128
 
 
 @partial(jax.jit, static_argnames=("segment", "hop"))
@@ -39,16 +41,21 @@ def stft(x: ArrayLike, *, segment: int = 128, hop: int | None = None) -> Array:
     return in_chunks(transform, x, _chunk_size(x.shape[-1]))
 
 
-@jax.jit
 def stft_image(x: ArrayLike) -> Array:
-    """The log magnitude of `stft`'s first 64 bins and frames: (..., time) to (..., 64, 64).
+    """The log magnitude of `stft`'s first 64 bins and frames: (..., time) to (..., 64, 64)."""
+    many = not is_traced(x) and math.prod(np.shape(x)[:-1]) >= 2 * _IMAGES_A_THREAD
+    if many and devices.on_cpu():
+        return on_every_core(_stft_image, np.asarray(x, "f4"), _IMAGES_A_THREAD)
+    return _stft_image(x)
 
-    The taper is symmetric, so a frame's even part gives the cosine terms and its odd part the
-    sine terms. Those two small products take less time than an FFT.
-    """
+
+@jax.jit
+def _stft_image(x: ArrayLike) -> Array:
+    """The taper is symmetric, so a frame's even part gives the cosine terms and its odd part the
+    sine terms. Those two small products take less time than an FFT."""
     x, size = jnp.asarray(x, "f4"), IMAGE_SIZE
     hop = _default_hop(x)
-    shifts = -(-2 * size // hop)
+    shifts = math.ceil(2 * size / hop)
     basis = np.fft.rfft(np.diag(_taper(2 * size)), axis=0)[:size, 1 : size + 1]
     basis[:, -1] /= 2  # the middle sample is its own mirror image
 

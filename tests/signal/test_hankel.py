@@ -128,6 +128,12 @@ def test_takes_known_windows_under_jit(random):
     assert_near(doubled / 2, literal(x, 12), x)
 
 
+def test_stays_in_float32_when_jax_is_set_to_float64(random):
+    x = random.normal(size=200)
+    with jax.enable_x64():
+        assert jax.eval_shape(lambda x: signal.hankel_denoise(x, rank=12), x).dtype == "f4"
+
+
 def test_auto_rank_is_the_last_significant_peak_not_the_largest(random):
     x = np.sin(0.2 * TIME[:256]) + 0.3 * np.sin(1.1 * TIME[:256]) + 0.02 * random.normal(size=256)
     exact = decompose(x)[1]

@@ -20,6 +20,11 @@ def test_stft_and_its_image_match_scipy(random, length):
     np.testing.assert_allclose(image, np.log(np.abs(expected[..., :64, :]) + 1e-3), atol=1e-4)
 
 
+def test_many_images_at_once_match_those_under_jit(random):
+    x = random.normal(size=(3, 101, 64))
+    np.testing.assert_allclose(signal.stft_image(x), jax.jit(signal.stft_image)(x), atol=1e-4)
+
+
 def test_spectrum_reads_a_tone_at_its_amplitude():
     amplitudes = signal.spectrum(3 * np.sin(2 * np.pi * 40 * np.arange(512) / 512))
     assert amplitudes.argmax() == 40
