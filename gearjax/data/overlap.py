@@ -108,7 +108,7 @@ class _Timelines:
 
 def _refuse_two_labels(a: Recording, b: Recording, shift: int) -> None:
     """Neighbouring windows may differ in class; a recording and its copy may not."""
-    if a.label == b.label:
+    if a.label == b.label or not (a.label and b.label):
         return
     lengths = a.signal.shape[1], b.signal.shape[1]
     start, stop = max(0, -shift), min(lengths[0], lengths[1] - shift)
