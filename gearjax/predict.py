@@ -12,7 +12,7 @@ from gearjax.runtime import cli, compilations
 def main() -> int:
     parser = argparse.ArgumentParser(
         "python -m gearjax.predict",
-        description="Prints a verdict for each file, and the share of its windows behind it.",
+        description="Prints a verdict for each file, or why it has none.",
     )
     add = parser.add_argument
     add("run", metavar="RUN_DIR")
@@ -62,15 +62,26 @@ def main() -> int:
 
 
 def _sentence(verdict: dict[str, Any]) -> str:
-    text = "{file}: {label} ({share:.0%} of {window_count} windows".format(**verdict)
-    text += f"; sensors {', '.join(verdict['sensors'])}"
+    nearest = verdict["nearest"]
+    if verdict["label"] != nearest:
+        details = [f"nearest {nearest}"]
+    elif verdict["calibrated"]:
+        details = [f"probability {min(verdict['probabilities'][nearest], 0.99):.2f}"]
+    else:
+        details = []
+    if verdict["novelty"] is not None:
+        details.append(f"novelty {verdict['novelty']:.2f}")
+    details.append(f"{verdict['window_count']} windows")
+    if verdict["silent_windows"]:
+        details[-1] += f", {verdict['silent_windows']} of them silent"
+    details.append(f"sensors {', '.join(verdict['sensors'])}")
     if verdict["rate_assumed"]:
-        text += f"; taken to be at {verdict['sample_rate']:g} Hz"
-    return (
-        text
-        + ")"
-        + "".join(f"\n  window {i}: {x}" for i, x in enumerate(verdict.get("windows", ())))
-    )
+        details.append(f"taken to be at {verdict['sample_rate']:g} Hz")
+    lines = [f"{verdict['file']}: {verdict['label']} ({'; '.join(details)})"]
+    if verdict["reason"]:
+        lines.append(verdict["reason"])
+    lines += [f"window {index}: {x}" for index, x in enumerate(verdict.get("windows", ()))]
+    return "\n  ".join(lines)
 
 
 if __name__ == "__main__":

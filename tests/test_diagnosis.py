@@ -108,4 +108,4 @@ def test_spectraquest_at_load_0_diagnoses_load_50(real, tmp_path, study):
     model = gearjax.load(gearjax.run(config, tmp_path / "run", **QUIET))
     loaded = [x for x in files if x not in unloaded]
     assert len(loaded) == 2
-    assert [model.predict(x).label for x in loaded] == [x.parent.name for x in loaded]
+    assert [model.predict(x).nearest for x in loaded] == [x.parent.name for x in loaded]

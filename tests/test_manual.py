@@ -27,7 +27,7 @@ def test_the_plug_in_example_trains_and_loads(command, tmp_path, random):
     (run,) = tmp_path.glob("runs/*")
     assert pd.read_csv(run / "results.csv")["status"].tolist() == ["ok"] * 4
     np.save(tmp_path / "new.npy", random.normal(size=(2, 5000)))
-    assert "of 2 windows" in command("gearjax.predict", run, "new.npy", cwd=tmp_path)[1]
+    assert "; 2 windows" in command("gearjax.predict", run, "new.npy", cwd=tmp_path)[1]
 
 
 @pytest.mark.parametrize("number", [1, 2], ids=["method", "fusion"])

@@ -72,6 +72,7 @@ PROTOCOLS = _in(
     "unseen_size",
     "transfer",
     "transfer_healthy",
+    "unseen_fault",
     "supported",
 )
 TESTS = _in("gearjax.evaluation.tests", "noise", "sensor_lost", "sensor_noisy")

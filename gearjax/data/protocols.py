@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gearjax.config.sections import Data, Test
-from gearjax.data import conditions, folds, splits, takes, transfer
+from gearjax.data import conditions, folds, splits, takes, transfer, unseen_fault
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
 from gearjax.data.splits import Windows
@@ -34,6 +34,8 @@ class Fold:
     target: Windows | None = field(default=None, kw_only=True)
     # Samples that training pads its signals to, so that folds of one size compile once.
     room: int = field(default=0, kw_only=True)
+    # Test windows of a class that the fold lacks.
+    strangers: Windows | None = field(default=None, kw_only=True)
     # What shaped it, besides the config and the recordings' order.
     decisions: tuple[str, ...] = field(default=(), kw_only=True)
 
@@ -183,6 +185,15 @@ class Protocols:
     def transfer_healthy(self) -> list[Fold]:
         """The same, with a target that is 80 % healthy."""
         return self._transfer("transfer_healthy", lambda x: transfer.mostly_healthy(x, self.window))
+
+    def unseen_fault(self) -> list[Fold]:
+        """A fold for each class, which is left out and should be called unknown."""
+        if len(self._classes()) < 3:
+            raise Unsupported(
+                "The unseen_fault test leaves one class out, and so needs three or more. Add a "
+                "class, or leave the test out."
+            )
+        return [fold for x in self.clean() for fold in unseen_fault.folds(self._checked(x))]
 
     def supported(self) -> list[Fold]:
         """The folds of every protocol that suits the data."""

@@ -1,11 +1,12 @@
 """What turns a network's outputs into classes: the contract of a head, and the softmax."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from gearjax.config.plugins import Part
@@ -28,6 +29,9 @@ class Head(Protocol):
 
     - `fit(tower, labels) -> Arrays`, on the training set. The result is `scores`' state.
     - `decide(scores) -> (windows,)` class indices, where the highest score is not the class.
+    - `logits(scores) -> (windows, classes)`, for probabilities, where the scores are not that.
+
+    `Model.apply` gives `scores` and `logits` JAX's arrays; all else gives them NumPy's.
     """
 
     def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
@@ -38,7 +42,12 @@ class Softmax:
     """The network's own last layer."""
 
     def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
-        return softmax(tower.logits, -1)
+        xp = tower.logits.__array_namespace__()
+        powers = xp.exp(tower.logits - tower.logits.max(-1, keepdims=True))
+        return powers / powers.sum(-1, keepdims=True)
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores.__array_namespace__().log(scores + 1e-12)
 
 
 @dataclass(frozen=True)
@@ -63,21 +72,29 @@ class Classifier:
 
     def scores(self, outputs: Inferred, places: Sequence[int]) -> list[np.ndarray]:
         """(windows, scores) for the seed at each place."""
-        head = make(self.part)
+        with threadpool_limits(1):
+            return devices.in_threads(partial(self.seed_scores, outputs), places)
 
-        def score_seed(place: int) -> np.ndarray:
-            towers = _towers(outputs, place)
-            states = self.states.get(place) or [{} for _ in towers]
-            return np.mean(list(map(head.scores, states, towers)), 0)
-
-        fix = "Check its scores(state, tower)."
-        with blaming(f"The head {self.part.name} failed", fix), threadpool_limits(1):
-            return devices.in_threads(score_seed, places)
+    def seed_scores(self, outputs: Inferred, place: int) -> np.ndarray:
+        """One seed's towers, combined. It takes JAX's arrays too, if the head does."""
+        head, towers = make(self.part), _towers(outputs, place)
+        states = self.states.get(place) or [{} for _ in towers]
+        with blaming(f"The head {self.part.name} failed", "Check its scores(state, tower)."):
+            return reduce(operator.add, map(head.scores, states, towers)) / len(towers)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Class indices (windows,) from (windows, scores)."""
         head = make(self.part)
         return head.decide(scores) if hasattr(head, "decide") else scores.argmax(-1)
+
+    def logits(self, scores: np.ndarray, classes: int) -> np.ndarray:
+        """(windows, classes) from (windows, scores), which calibration only scales."""
+        head = make(self.part)
+        if hasattr(head, "logits"):
+            return head.logits(scores)
+        if hasattr(head, "decide"):
+            return (head.decide(scores)[:, None] == np.arange(classes)).astype("f4")
+        return scores
 
 
 def make(part: Part) -> Head:

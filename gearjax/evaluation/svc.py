@@ -1,11 +1,13 @@
 """An RBF SVC that scikit-learn fits and plain arrays store, so that nothing is pickled.
 
 Prediction is in float64 on the host, and so does not depend on the device's matrix precision.
+Only `Model.apply` runs it with JAX's arrays, in float32.
 """
 
 import math
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from gearjax.evaluation.heads import Arrays, Tower
@@ -43,17 +45,33 @@ class Svc:
 
     def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
         """(windows, pairs of classes); a positive margin is a vote for the pair's first class."""
-        x = ((tower.features - state["low"]) / state["span"]).astype(np.float64)
-        vectors = state["vectors"].astype(np.float64)
+        xp = tower.features.__array_namespace__()
+        x = ((tower.features - state["low"]) / state["span"]).astype(float)
+        vectors = state["vectors"].astype(float)
         lengths = (vectors**2).sum(1)
         sums = []
-        for rows in np.split(x, range(256, len(x), 256)):
-            distances = lengths + (rows**2).sum(1)[:, None] - 2 * rows @ vectors.T
-            sums.append(np.exp(-state["gamma"] * distances) @ state["weights"])
-        return np.concatenate(sums) + state["intercepts"]
+        with jax.default_matmul_precision("highest"):  # the distances are small differences
+            for rows in np.split(x, range(256, len(x), 256)) if xp is np else [x]:
+                distances = lengths + (rows**2).sum(1)[:, None] - 2 * rows @ vectors.T
+                sums.append(xp.exp(-state["gamma"] * distances) @ state["weights"])
+        return xp.concatenate(sums) + state["intercepts"]
 
     def decide(self, margins: np.ndarray) -> np.ndarray:
         """The class (windows,) that wins most of the pairs in (windows, pairs)."""
-        classes = math.isqrt(2 * margins.shape[-1]) + 1  # there are classes (classes - 1) / 2 pairs
+        classes = _classes(margins)
         first, second = np.eye(classes, dtype=np.float32)[np.array(np.triu_indices(classes, 1))]
         return ((margins > 0) @ first + (margins <= 0) @ second).argmax(-1)
+
+    def logits(self, margins: np.ndarray) -> np.ndarray:
+        """Each class's worst margin (windows, classes): positive if it wins all of its pairs."""
+        classes = _classes(margins)
+        upper = np.triu_indices(classes, 1)
+        pair = np.zeros((classes, classes), int)
+        pair[upper] = np.arange(margins.shape[-1])
+        own, other = np.nonzero(~np.eye(classes, dtype=bool))
+        signed = margins[:, (pair + pair.T)[own, other]] * np.sign(other - own)
+        return signed.reshape(-1, classes, classes - 1).min(-1)
+
+
+def _classes(margins: np.ndarray) -> int:
+    return math.isqrt(2 * margins.shape[-1]) + 1  # there are classes (classes - 1) / 2 pairs

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from gearjax.evaluation.calibration import validate
 from gearjax.evaluation.evaluate import evaluate, fit_head
 from gearjax.evaluation.heads import Classifier
+from gearjax.evaluation.screening import Screening, Subject
 from gearjax.experiment.plan import Plan
 from gearjax.report import spreadsheets
 from gearjax.runs import probes
@@ -40,6 +42,7 @@ class Worker:
     run: Run
     console: Console
     environment: Environment
+    _screenings: dict[Subject, Screening] = field(default_factory=dict, init=False)
 
     def carry_out(self) -> None:
         groups = list(self._groups(self._tasks()))
@@ -58,6 +61,7 @@ class Worker:
                     self._test(task)
             if all(later[0].trial.data is not first.trial.data for later in groups[number:]):
                 first.trial.data.forget()
+                self._screenings.clear()
 
     def _tasks(self) -> list[Task]:
         """Fold by fold, so that a fold's denoised windows serve all its trials."""
@@ -75,7 +79,8 @@ class Worker:
                     self.console.say(f"{entry.variant}, {entry.fold}: already finished")
             for block in folder.blocks(max(entry.settings.seeds for entry in entries)):
                 served = [x for x in entries if block.seeds.start < x.settings.seeds]
-                if not block.is_trained or not all(_is_scored(block, x) for x in served):
+                is_whole = block.is_trained and all(_is_scored(block, x) for x in served)
+                if not (is_whole and folder.has_reference):
                     tasks.append(Task(trial, block, served))
         return sorted(tasks, key=lambda task: self.plan.folds.index(task.trial.data))
 
@@ -114,16 +119,26 @@ class Worker:
             trial.preprocess, network, weights.scalers, weights.variables, weights.finite
         )
         fitted = Fitted(trial, ensemble, history.values, history.seconds)
+        subject, folder = Subject.of(trial), self.run.model(task.entries[0]).folder
+        screening = self._screenings.setdefault(subject, Screening(subject))
+        if not folder.has_reference:
+            with self.console.stage("novelty"):
+                folder.save_reference(screening.reference)
         for entry in task.entries:
             head = entry.settings.head
             if not block.has_head(entry.head):
                 with self.console.stage("heads"):
                     block.save_head(entry.head, fit_head(fitted, head).states)
             classifier = Classifier(head, block.head(entry.head))
+            if not block.has_validation(entry.head):
+                with self.console.stage("heads"):
+                    block.save_validation(entry.head, validate(fitted, classifier))
             for digest in entry.tests.values():
                 if not block.has_scores(entry.head, digest):
                     with self.console.stage("testing"):
                         scores = evaluate(fitted, self.plan.tests[digest], classifier)
+                    with self.console.stage("novelty"):
+                        scores.metrics.update(screening.metrics(fitted, self.plan.tests[digest]))
                     block.save_scores(entry.head, digest, scores)
             with self.console.stage("saving"):
                 spreadsheets.write_results(self.run)
@@ -131,7 +146,7 @@ class Worker:
 
 def _is_scored(block: Block, entry: Entry) -> bool:
     scored = [block.has_scores(entry.head, test) for test in entry.tests.values()]
-    return block.has_head(entry.head) and all(scored)
+    return block.has_head(entry.head) and block.has_validation(entry.head) and all(scored)
 
 
 def _weights(fitted: Fitted) -> Weights:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gearjax.errors import blaming
+from gearjax.evaluation.calibration import Validated
 from gearjax.evaluation.evaluate import Scores
 from gearjax.evaluation.heads import Arrays
+from gearjax.evaluation.novelty import Reference
 from gearjax.inputs.preprocess import Scalers
 from gearjax.runs import files
 from gearjax.runs.fingerprints import Fingerprint
@@ -56,6 +58,9 @@ class Block:
     def has_head(self, head: str) -> bool:
         return (self.folder / f"head-{head}.npz").exists()
 
+    def has_validation(self, head: str) -> bool:
+        return (self.folder / f"validation-{head}.npz").exists()
+
     def has_scores(self, head: str, test: str) -> bool:
         return (self.folder / f"scores-{head}-{test}.npz").exists()
 
@@ -69,6 +74,9 @@ class Block:
 
     def save_head(self, head: str, states: dict[int, list[Arrays]]) -> None:
         self._save(f"head-{head}", {str(place): towers for place, towers in states.items()})
+
+    def save_validation(self, head: str, validated: Validated) -> None:
+        self._save(f"validation-{head}", validated._asdict())
 
     def save_scores(self, head: str, test: str, scores: Scores) -> None:
         self._save(f"scores-{head}-{test}", scores._asdict(), compress=True)
@@ -89,6 +97,10 @@ class Block:
     def head(self, head: str) -> dict[int, list[Arrays]]:
         return {int(place): towers for place, towers in self._load(f"head-{head}").items()}
 
+    def validation(self, head: str) -> Validated:
+        stored = self._load(f"validation-{head}")
+        return Validated({int(place): x for place, x in stored["scores"].items()}, stored["label"])
+
     def scores(self, head: str, test: str) -> Scores:
         return Scores(**self._load(f"scores-{head}-{test}"))
 
@@ -107,6 +119,18 @@ class TrialFolder:
     @property
     def exhibits(self) -> Path:
         return self.path / "exhibits.npz"
+
+    @property
+    def has_reference(self) -> bool:
+        return (self.path / "reference.npz").exists()
+
+    def save_reference(self, reference: Reference) -> None:
+        files.save_tree(self.path / "reference.npz", reference._asdict())
+
+    def reference(self) -> Reference | None:
+        """Format 1 had none."""
+        path = self.path / "reference.npz"
+        return Reference(**files.load_tree(path, _FIX)) if self.has_reference else None
 
     def describe(self, card: Card, tested: Tested) -> None:
         if not (self.path / "tested.npz").exists():

@@ -85,4 +85,4 @@ def test_names_that_the_console_cannot_encode_are_escaped(finished, command, tmp
         "gearjax.predict", run, tmp_path / "new.npy", PYTHONIOENCODING="cp1252"
     )
     assert code == 0
-    assert r"new.npy: \u78e8\u635f" in output
+    assert r"(nearest \u78e8\u635f" in output

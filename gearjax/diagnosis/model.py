@@ -1,0 +1,193 @@
+"""All seeds of a stored model, deciding together."""
+
+import logging
+import os
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from gearjax.data.recording import Sensors
+from gearjax.diagnosis import verdict
+from gearjax.diagnosis.guard import guard
+from gearjax.diagnosis.sources import Cut, Cutter, Source
+from gearjax.diagnosis.verdict import Diagnosis
+from gearjax.errors import InputError, device_memory, suggest
+from gearjax.evaluation import calibration, profiles
+from gearjax.evaluation.novelty import Finding
+from gearjax.inputs.preprocess import CHUNK
+from gearjax.runs import growth
+from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs.model import StoredModel
+from gearjax.runs.run import Run
+from gearjax.training.ensemble import Inferred
+
+_MEMORY_FIX = "Stop other programs on it, or use the CPU with JAX_PLATFORMS=cpu."
+
+
+class Model:
+    """All seeds of a trained variant.
+
+    Its methods take a file, a `Recording`, an array (time,) or (sensors, time), or windows already
+    cut as (windows, sensors, time). An array has the run's sensors, in the run's order.
+    """
+
+    def __init__(self, stored: StoredModel, head_probe: Fingerprint | None = None) -> None:
+        card = stored.card
+        self.classes: list[str] = list(card.classes)
+        self.sensors: list[str] = list(card.sensors)
+        self.sample_rate: float | None = card.sample_rate
+        self.window: int = stored.entry.settings.data.window
+        self._ensemble, self._classifier = stored.ensemble(), stored.classifier()
+        self.seeds: list[int] = self._ensemble.places
+        if not self.seeds:
+            raise InputError(
+                f"Every seed of {stored.entry.variant} diverged. Train again with a lower "
+                "train.learning_rate."
+            )
+        self._refuse_edits = guard(stored, self._ensemble, head_probe)
+        self._cutter, self._reference = Cutter(card, self.window), stored.folder.reference()
+        self._validated = _validated(stored)
+        self._temperatures: dict[tuple[int, ...], float | None] = {}
+
+    @device_memory(_MEMORY_FIX)
+    def predict(
+        self,
+        source: Source,
+        *,
+        sample_rate: float | None = None,
+        sensors: Sensors = (),
+        seed: int | None = None,
+    ) -> Diagnosis:
+        """Classifies each disjoint window, by all seeds together or by one, and counts the votes.
+
+        `sample_rate` (Hz) overrides the file's. `sensors` picks the file's channels, in the run's
+        order, where their names differ from the run's.
+        """
+        seeds = self._chosen(seed)
+        cut = self._cutter.cut(source, sample_rate, sensors)
+        return self._diagnosis(cut, self._scores(cut.windows, seeds), seeds)
+
+    @device_memory(_MEMORY_FIX)
+    def features(
+        self, source: Source, *, sample_rate: float | None = None, sensors: Sensors = ()
+    ) -> np.ndarray:
+        """(seeds, windows, features) from the last hidden layer, with towers side by side."""
+        outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors).windows)
+        return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
+
+    def _chosen(self, seed: int | None) -> tuple[int, ...]:
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"The run has no trained seed {seed}. Choose from {self.seeds}.")
+        return tuple(self.seeds) if seed is None else (seed,)
+
+    def _diagnosis(self, cut: Cut, scores: np.ndarray, seeds: tuple[int, ...]) -> Diagnosis:
+        audible, finding = self._screen(cut)
+        voting = audible if audible.any() else ~audible
+        decided = self._classifier.decide(scores)
+        shares = np.bincount(decided[voting], minlength=len(self.classes)) / voting.sum()
+        probabilities = softmax(self._logits(scores[voting], seeds), -1).mean(0, float)
+
+        label = nearest = self.classes[shares.argmax()]
+        unknown, reason = verdict.unknown_label(self.classes), None
+        if not (self._reference and finding):
+            reason = verdict.NOT_CHECKED
+        elif finding.novelty > 1:
+            names = [cut.sensors[index] for index in self._ensemble.preprocess.sensors]
+            reason = verdict.reason(finding, self._reference, self.classes, names, self.sample_rate)
+            label = unknown
+        return Diagnosis(
+            label=label,
+            share=float(shares.max()),
+            shares=dict(zip(self.classes, shares.tolist(), strict=True)),
+            windows=np.array([*self.classes, unknown])[np.where(voting, decided, -1)].tolist(),
+            sensors=cut.sensors,
+            sample_rate=cut.sample_rate,
+            rate_assumed=cut.rate_assumed,
+            nearest=nearest,
+            reason=reason,
+            novelty=finding.novelty if finding else None,
+            probabilities=dict(zip(self.classes, probabilities.tolist(), strict=True)),
+            calibrated=self._temperature(seeds) is not None,
+            silent_windows=int((~voting).sum()),
+        )
+
+    def _screen(self, cut: Cut) -> tuple[np.ndarray, Finding | None]:
+        """Which windows are audible, and how novel they are together."""
+        if not self._reference:
+            return np.ones(len(cut.windows), bool), None
+        windows = cut.windows[:, self._ensemble.preprocess.sensors]
+        audible = self._reference.audible(profiles.lulls(windows))
+        heard = np.flatnonzero(audible if audible.any() else ~audible)
+        profile = profiles.describe(windows[heard[profiles.spaced(len(heard))]])
+        return audible, self._reference.judge(profile, whole_band=self._cutter.is_native(cut))
+
+    def _scores(self, windows: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
+        """(windows, the head's scores)."""
+        each = [np.mean(self._classifier.scores(x, seeds), 0) for x in self._outputs(windows)]
+        return np.concatenate(each)
+
+    def _logits(self, scores: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
+        """Calibrated (windows, classes)."""
+        return self._classifier.logits(scores, len(self.classes)) / (self._temperature(seeds) or 1)
+
+    def _temperature(self, seeds: tuple[int, ...]) -> float | None:
+        """None if those seeds have no validation scores."""
+        scores, labels = self._validated
+        if seeds not in self._temperatures and all(seed in scores for seed in seeds):
+            mean = np.mean([scores[seed] for seed in seeds], 0)
+            logits = self._classifier.logits(mean, len(self.classes))
+            self._temperatures[seeds] = calibration.temperature(logits, labels)
+        return self._temperatures.get(seeds)
+
+    def _outputs(self, windows: np.ndarray) -> Iterator[Inferred]:
+        self._refuse_edits()
+        steps = self._ensemble.preprocess
+        for start in range(0, len(windows), 4 * CHUNK):
+            outputs = self._ensemble.infer(
+                steps.denoise(steps.centre(windows[start : start + 4 * CHUNK]))
+            )
+            if not np.isfinite(outputs.logits[self.seeds]).all():
+                raise InputError(
+                    "The samples overflow the model. Give them in the training data's unit."
+                )
+            yield outputs
+
+
+@device_memory(_MEMORY_FIX)
+def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | None = None) -> Model:
+    """A run's trained model: by default its reference variant, on the first of its folds."""
+    run = Run(run_dir)
+    variant = variant or run.reference
+    if variant not in run.variants:
+        raise InputError(
+            f"{run.directory} has no variant {variant}. {suggest(variant, run.variants)}"
+        )
+    entries = {entry.fold: entry for entry in run.manifest.entries if entry.variant == variant}
+    if fold and fold not in entries:
+        raise InputError(f"{run.directory} has no fold {fold}. {suggest(fold, entries)}")
+    stored = run.model(entries[fold or next(iter(entries))])
+    if not stored.blocks:
+        raise InputError(
+            f"{run.directory} has not finished training {variant}. Repeat the run's command to go "
+            "on."
+        )
+    if not stored.weights.probe and (path := growth.edited_source(run.manifest, stored.entry)):
+        logging.getLogger(__name__).warning(
+            "The file of %s has changed since %s was trained. If it now computes something "
+            "else, the verdicts are wrong: restore it, or train again.",
+            path,
+            run.directory,
+        )
+    return Model(stored, run.manifest.fingerprints.get(stored.entry.head_probe))
+
+
+def _validated(stored: StoredModel) -> calibration.Validated:
+    """Of all blocks, by seed."""
+    scores: dict[int, np.ndarray] = {}
+    labels, head = np.zeros(0, int), stored.entry.head
+    for block in stored.blocks:
+        if block.has_validation(head):
+            own, labels = block.validation(head)
+            scores |= {block.seeds[place]: x for place, x in own.items()}
+    return calibration.Validated(scores, labels)

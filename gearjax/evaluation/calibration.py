@@ -1,0 +1,45 @@
+"""Turns a head's scores into probabilities that are as often right as they say."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from gearjax.evaluation import profiles
+from gearjax.evaluation.heads import Classifier
+from gearjax.training.fit import Fitted
+
+_MOST_WINDOWS = 512  # they decide one number
+_TEMPERATURES = np.geomspace(1 / 50, 50, 65)
+
+
+class Validated(NamedTuple):
+    """Kept for each seed, since the temperature depends on which seeds decide together."""
+
+    scores: dict[int, np.ndarray]  # (windows, scores) by a seed's place; empty with no windows
+    label: np.ndarray  # (windows,)
+
+
+def validate(fitted: Fitted, classifier: Classifier) -> Validated:
+    """The head's scores on the validation set."""
+    data, ensemble = fitted.trial.data, fitted.ensemble
+    labels = data.fold.validation.label
+    if not len(labels):
+        return Validated({}, labels)
+    chosen = profiles.spaced(len(labels), _MOST_WINDOWS)
+    outputs = ensemble.infer(data.split(ensemble.preprocess, "validation")[chosen])
+    scores = [np.asarray(x, "f4") for x in classifier.scores(outputs, ensemble.places)]
+    return Validated(dict(zip(ensemble.places, scores, strict=True)), labels[chosen])
+
+
+def temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """What to divide (windows, classes) by for the least cross-entropy.
+
+    As in Platt's scaling, the targets allow for one unseen error, so that a validation set with
+    none does not drive the probabilities to 1.
+    """
+    count, classes = logits.shape
+    doubt = 1 / (count + 2)
+    targets = np.where(np.eye(classes)[labels], 1 - doubt, doubt / (classes - 1))
+    logs = log_softmax(logits / _TEMPERATURES[:, None, None], -1)
+    return float(_TEMPERATURES[np.einsum("twc,wc->t", logs, targets).argmax()])

@@ -1,0 +1,84 @@
+"""How windows sound, in a few numbers that need no network. All are in dB, and on the host."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+_SEGMENT = 512  # samples a frame
+_MOST_WINDOWS = 256  # more of one recording change its mean no further
+_CHUNK_SAMPLES = 2**16  # so that temporaries stay in cache
+_FLOOR = 1e-7  # of a bin's mean power
+_TINY = 1e-30
+DEAD = -299.0  # the level of a flat line is below this
+
+
+class Profile(NamedTuple):
+    shape: np.ndarray  # (windows, sensors, bins): the spectrum less its mean
+    level: np.ndarray  # (windows, sensors)
+    lull: np.ndarray  # (windows, sensors): the level of the quietest frame
+
+    def of(self, chosen: np.ndarray | slice) -> "Profile":
+        """Of some of the windows."""
+        return Profile(*(x[chosen] for x in self))
+
+
+def describe(windows: np.ndarray) -> Profile:
+    """From raw (windows, sensors, time)."""
+    parts = [(_shape(x), _level(x), _lull(x)) for x in _chunks(windows)]
+    return Profile(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def lulls(windows: np.ndarray) -> np.ndarray:
+    """A profile's `lull` alone, which costs far less."""
+    return np.concatenate([_lull(x) for x in _chunks(windows)])
+
+
+def spaced(count: int, most: int = _MOST_WINDOWS) -> np.ndarray:
+    """Evenly spaced indices of at most `most` among `count` windows."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def alias_free(bins: int) -> int:
+    """How many of the lowest bins no recorder's or resampler's filter has marked."""
+    return round(bins * 2 / 2.56)
+
+
+def least_variance(length: int) -> float:
+    """Of a bin of `shape`, in dB², between windows of Gaussian noise."""
+    return (10 / np.log(10)) ** 2 / (2 * (length // _segment(length)) - 1)
+
+
+def _segment(length: int) -> int:
+    return min(_SEGMENT, length // 8 * 2)
+
+
+def _chunks(windows: np.ndarray) -> Iterator[np.ndarray]:
+    size = max(1, _CHUNK_SAMPLES // windows[0].size)
+    return (windows[at : at + size].astype("f4", copy=False) for at in range(0, len(windows), size))
+
+
+def _shape(x: np.ndarray) -> np.ndarray:
+    """Welch's estimate, of the window at unit power so that the floor follows the unit."""
+    segment = _segment(x.shape[-1])
+    x = x - x.mean(-1, keepdims=True)
+    x /= np.sqrt(np.vecdot(x, x))[..., None] + _TINY
+    taper = np.hanning(segment + 1)[:-1].astype("f4")
+    bins = fft.rfft(sliding_window_view(x, segment, -1)[..., :: segment // 2, :] * taper)
+    parts = np.einsum("...fb,...fb->...b", bins.view("f4"), bins.view("f4"))
+    logs = 10 * np.log10(parts[..., 0:-2:2] + parts[..., 1:-2:2] + _FLOOR)
+    return logs - logs[..., : alias_free(segment // 2)].mean(-1, keepdims=True)
+
+
+def _level(x: np.ndarray) -> np.ndarray:
+    x = x - x[..., :1]  # so that a flat line is exactly zero
+    x -= x.mean(-1, keepdims=True)
+    return 10 * np.log10(np.vecdot(x, x) / x.shape[-1] + _TINY)
+
+
+def _lull(x: np.ndarray) -> np.ndarray:
+    segment = _segment(x.shape[-1])
+    whole = x.shape[-1] // segment * segment
+    return _level(x[..., :whole].reshape(*x.shape[:-1], -1, segment)).min(-1)

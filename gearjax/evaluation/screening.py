@@ -1,0 +1,164 @@
+"""A fold's novelty reference, and how well it tells the fold's strangers from known recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gearjax.config.plugins import Part
+from gearjax.config.sections import HEADS
+from gearjax.data.splits import Windows
+from gearjax.evaluation import novelty, profiles
+from gearjax.evaluation.evaluate import perturbed
+from gearjax.evaluation.heads import Classifier
+from gearjax.evaluation.novelty import Example, Reference
+from gearjax.evaluation.profiles import Profile
+from gearjax.evaluation.tests import Test
+from gearjax.inputs.windows import FoldData
+from gearjax.runtime import devices
+from gearjax.training.fit import Fitted
+from gearjax.training.trial import Trial
+
+_SOFTMAX = Classifier(Part.of("softmax", HEADS), {})
+_STRETCH_SECONDS = 0.5
+_STRETCH_WINDOWS = 16  # where the rate is not known
+
+
+class Subject(NamedTuple):
+    """All that a reference depends on. Trials that agree in it share one."""
+
+    data: FoldData
+    sensors: tuple[int, ...]
+    gain_db: float
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Subject":
+        return cls(trial.data, trial.preprocess.sensors, trial.settings.augment.gain_db)
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    subject: Subject
+    _metrics: dict[int, dict[str, float]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def reference(self) -> Reference:
+        data, _, gain_db = self.subject
+
+        def examples(windows: Windows) -> list[Example]:
+            each = _by_recording(windows, data.window)
+            conditions = data.condition_of(windows)
+            return [
+                Example(int(windows.label[x[0]]), int(conditions[x[0]]), profile)
+                for x, profile in zip(each, self._profiles(windows, each), strict=True)
+            ]
+
+        train, validation = examples(data.fold.train), examples(data.fold.validation)
+        return novelty.fit(train, validation, data.window, gain_db)
+
+    def metrics(self, fitted: Fitted, test: Test) -> dict[str, np.ndarray]:
+        """(seeds,) by their columns in the results."""
+        if id(test) not in self._metrics:  # a user's test need not be hashable
+            self._metrics[id(test)] = self._measure(fitted.trial, test)
+        metrics = self._metrics[id(test)] | (_baselines(fitted) if self._strangers else {})
+        return {name: np.where(fitted.ensemble.finite, x, np.nan) for name, x in metrics.items()}
+
+    @property
+    def _strangers(self) -> Windows | None:
+        return self.subject.data.fold.strangers
+
+    def _measure(self, trial: Trial, test: Test) -> dict[str, float]:
+        data = self.subject.data
+        samples = perturbed(trial, test) if test.perturb else None
+        known = self._profiles(data.fold.test, _by_recording(data.fold.test, data.window), samples)
+        metrics = dict(known_rejected=self._share_unknown(known))
+        if strangers := self._strangers:
+            unknown = self._profiles(strangers, _by_recording(strangers, data.window))
+            stretches = [
+                [self._novelty(x) for x in self._profiles(part, _stretches(data, part))]
+                for part in (data.fold.test, strangers)
+            ]
+            metrics |= dict(unknown_caught=self._share_unknown(unknown), auroc=_auroc(*stretches))
+        return metrics
+
+    def _profiles(
+        self, windows: Windows, groups: list[np.ndarray], samples: np.ndarray | None = None
+    ) -> list[Profile]:
+        """One for each group of indices. `samples` stand in for those of `windows`."""
+        data, sensors, _ = self.subject
+
+        def profile(group: np.ndarray) -> Profile:
+            chosen = group[profiles.spaced(len(group))]
+            raw = data.raw(windows[chosen]) if samples is None else samples[chosen]
+            return profiles.describe(raw[:, sensors])
+
+        return devices.in_threads(profile, groups)
+
+    def _novelty(self, profile: Profile) -> float:
+        """By the sensors that give any signal."""
+        present = profile.level.max(0) > profiles.DEAD
+        return self.reference.judge(profile, present if present.any() else None).novelty
+
+    def _share_unknown(self, recordings: list[Profile]) -> float:
+        return float(np.mean([self._novelty(x) > 1 for x in recordings]))
+
+
+def _baselines(fitted: Fitted) -> dict[str, np.ndarray]:
+    """The AUROC of each seed's own doubt, over the same stretches.
+
+    One score is the highest mean softmax. The other is the cosine between the mean features of
+    the last hidden layer and those of the nearest training stretch.
+    """
+    data, ensemble = fitted.trial.data, fitted.ensemble
+
+    def means(split: str) -> tuple[np.ndarray, np.ndarray]:
+        """The highest probability (seeds, stretches), and unit (seeds, stretches, features)."""
+        outputs = ensemble.infer(data.split(ensemble.preprocess, split))
+        features = np.concatenate(outputs.features, -1)[ensemble.places]
+        scores = np.array(_SOFTMAX.scores(outputs, ensemble.places))
+        stretches = _stretches(data, getattr(data.fold, split))
+        scores, features = (
+            np.stack([x[:, own].mean(1) for own in stretches], 1) for x in (scores, features)
+        )
+        lengths = np.linalg.norm(features, axis=-1, keepdims=True)
+        return scores.max(-1), features / np.where(lengths > 0, lengths, 1)
+
+    aurocs = np.full((2, len(ensemble.finite)), np.nan)
+    if ensemble.places:
+        (_, train), *tested = map(means, ["train", "test", "strangers"])
+        for row, place in enumerate(ensemble.places):
+            by_softmax = [-highest[row] for highest, _ in tested]
+            by_neighbour = [-(features[row] @ train[row].T).max(1) for _, features in tested]
+            aurocs[:, place] = _auroc(*by_softmax), _auroc(*by_neighbour)
+    return dict(auroc_softmax=aurocs[0], auroc_neighbours=aurocs[1])
+
+
+def _auroc(known: Sequence[float] | np.ndarray, unknown: Sequence[float] | np.ndarray) -> float:
+    from sklearn.metrics import roc_auc_score
+
+    scores = np.concatenate([known, unknown])
+    is_unknown = np.arange(len(scores)) >= len(known)
+    return float(roc_auc_score(is_unknown, scores)) if np.isfinite(scores).all() else np.nan
+
+
+def _by_recording(windows: Windows, length: int) -> list[np.ndarray]:
+    """For each recording, the indices of as many of its windows as do not overlap, in order."""
+    groups: dict[int, list[int]] = {}
+    for index in np.lexsort([windows.start, windows.recording]).tolist():
+        own = groups.setdefault(windows.recording[index], [])
+        if not own or windows.start[index] >= windows.start[own[-1]] + length:
+            own.append(index)
+    return [np.array(own) for own in groups.values()]
+
+
+def _stretches(data: FoldData, windows: Windows) -> list[np.ndarray]:
+    """The same indices, in runs of half a second. A shorter recording is one run."""
+    rate = data.dataset.sample_rate
+    size = max(1, round(_STRETCH_SECONDS * rate / data.window)) if rate else _STRETCH_WINDOWS
+    return [
+        own[at : at + size]
+        for own in _by_recording(windows, data.window)
+        for at in range(0, max(1, len(own) - size + 1), size)
+    ]

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter, resample_poly, welch
+from scipy.special import softmax
+
+from gearjax.diagnosis.verdict import reason, unknown_label
+from gearjax.evaluation import calibration, novelty, profiles
+
+RATE, WINDOW = 12000, 1024
+CLASSES = dict(healthy=300, worn=900)
+RANDOM = np.random.default_rng(0)
+
+
+def machine(hz, count=40, up=1):
+    """(2, time): a tone in noise, and the same behind a casing."""
+    time = np.arange(count * WINDOW * up) / (RATE * up)
+    near, far = np.sin(2 * np.pi * hz * time) + RANDOM.normal(size=(2, len(time))) * up**0.5
+    pole = np.exp(2j * np.pi * 2000 / (RATE * up)) * 0.9 ** (1 / up)
+    return np.stack([near, far + lfilter([0.5 / up**2], np.poly([pole, pole.conj()]), far)])
+
+
+def profile(signal):
+    return profiles.describe(signal.reshape(len(signal), -1, WINDOW).swapaxes(0, 1))
+
+
+def examples(count, make=machine):
+    each = enumerate(CLASSES.values())
+    return [novelty.Example(label, 0, profile(make(hz, count))) for label, hz in each]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return novelty.fit(examples(60), examples(20), WINDOW)
+
+
+def test_the_shape_is_welchs_spectrum():
+    signal = machine(300, 1) + 5
+    options = dict(nperseg=256, detrend=False, return_onesided=False)
+    logs = 10 * np.log10(welch(signal - signal.mean(1, keepdims=True), **options)[1][:, :128])
+    found = profile(signal)
+    np.testing.assert_allclose(found.shape[0], logs - logs[:, :100].mean(1)[:, None], atol=0.01)
+    np.testing.assert_allclose(found.level[0], 10 * np.log10(signal.var(1)), atol=0.01)
+
+
+@pytest.mark.parametrize("shots", [1, 5, 60])
+def test_known_recordings_of_any_length_are_known_with_no_validation_set(shots):
+    reference = novelty.fit(examples(shots), [], WINDOW)
+    for count in [1] * 20 + [2, 8, 100]:
+        assert reference.judge(profile(machine(900, count))).novelty < 1
+    assert reference.judge(profile(machine(2500) - machine(4000))).novelty > 1
+
+
+def hum(x):
+    return x + 10 * np.sin(2 * np.pi * 50 * np.arange(x.shape[1]) / RATE)
+
+
+def dropouts(x):
+    return x * (np.arange(x.shape[1]) % WINDOW >= 256)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: machine(3000), "above (healthy|worn) near 3000 Hz"),
+        (lambda x: x * 9.81, "is 20 dB louder than healthy"),
+        (lambda x: x / 2**15, "is 90 dB quieter than healthy"),
+        (lambda x: x[::-1], "sensors near and far look swapped"),
+        (hum, "mains hum"),
+        (lambda x: 0.3 * x + x.std(1)[:, None] * RANDOM.normal(size=x.shape), "as with noise"),
+        (dropouts, "every window has a silent stretch"),
+        (np.zeros_like, "quieter"),
+    ],
+)
+def test_strangers_are_novel_and_the_reason_says_why(reference, change, words):
+    finding = reference.judge(profile(change(machine(300))))
+    assert finding.novelty > 1
+    with pytest.raises(ValueError, match=words):
+        raise ValueError(reason(finding, reference, list(CLASSES), ["near", "far"], RATE))
+
+
+def test_silence_is_left_out_of_a_recording_and_of_the_reference(reference):
+    def paused(hz, count):
+        return np.c_[machine(hz, count), np.full((2, 2 * count * WINDOW), 0.3)]
+
+    found = profile(np.c_[paused(300, 10), 1e-3 * machine(2000, 5)])
+    assert reference.audible(found.lull).tolist() == [True] * 10 + [False] * 25
+    for each in (reference, novelty.fit(examples(40, paused), [], WINDOW)):
+        assert each.judge(found).novelty < 1 < each.judge(profile(machine(3000))).novelty
+
+
+def test_a_missing_sensor_can_be_ignored(reference):
+    present = np.array([True, False])
+    known, strange = (profile(machine(hz) * present[:, None]) for hz in (300, 3000))
+    assert reference.audible(known.lull, present).all()
+    assert reference.judge(known, present).novelty < 1 < reference.judge(strange, present).novelty
+    assert reference.judge(known).novelty > 1
+
+
+def test_a_resamplers_edge_is_no_novelty(reference):
+    faster = profile(resample_poly(machine(300, 100, up=4), 1, 4, axis=1))
+    assert reference.judge(faster, whole_band=False).novelty < reference.judge(faster).novelty
+    assert reference.judge(faster, whole_band=False).novelty < 1
+
+
+def test_recordings_may_differ_as_much_as_those_of_the_validation_set():
+    def remounted(hz, count):
+        return lfilter([1, 0.4], 1, machine(hz, count))
+
+    train, new = examples(60), profile(remounted(300, 60))
+    assert novelty.fit(train, examples(20), WINDOW).judge(new).novelty > 1
+    assert novelty.fit(train, examples(20, remounted), WINDOW).judge(new).novelty < 1
+
+
+def test_a_class_named_unknown_keeps_its_name_to_itself():
+    assert unknown_label(["healthy", "worn"]) == "unknown"
+    assert unknown_label(["healthy", "Unknown"]) == "unknown (no trained class)"
+
+
+def test_calibration_finds_the_true_temperature_and_is_never_certain(random):
+    logits = 2 * random.normal(size=(4000, 4))
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
+    assert calibration.temperature(5 * logits, labels) == pytest.approx(5, rel=0.1)
+    flawless = np.eye(2)[np.arange(48) % 2]
+    sure = softmax(flawless[0] / calibration.temperature(flawless, flawless.argmax(1)))
+    assert sure[0] == pytest.approx(49 / 50, abs=0.01)
