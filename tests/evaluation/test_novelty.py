@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from scipy.signal import lfilter, resample_poly, welch
+from scipy.signal import firwin, lfilter, welch
 from scipy.special import softmax
 
 from gearjax.diagnosis.verdict import reason, unknown_label
@@ -8,15 +10,19 @@ from gearjax.evaluation import calibration, novelty, profiles
 
 RATE, WINDOW = 12000, 1024
 CLASSES = dict(healthy=300, worn=900)
-RANDOM = np.random.default_rng(0)
+RANDOM = np.random.RandomState()
 
 
-def machine(hz, count=40, up=1):
+@pytest.fixture(autouse=True)
+def seeded():
+    RANDOM.seed(0)
+
+
+def machine(hz, count=40):
     """(2, time): a tone in noise, and the same behind a casing."""
-    time = np.arange(count * WINDOW * up) / (RATE * up)
-    near, far = np.sin(2 * np.pi * hz * time) + RANDOM.normal(size=(2, len(time))) * up**0.5
-    pole = np.exp(2j * np.pi * 2000 / (RATE * up)) * 0.9 ** (1 / up)
-    return np.stack([near, far + lfilter([0.5 / up**2], np.poly([pole, pole.conj()]), far)])
+    time = np.arange(count * WINDOW) / RATE
+    near, far = np.sin(2 * np.pi * hz * time) + RANDOM.normal(size=(2, len(time)))
+    return np.stack([near, far + lfilter([0.5], [1, -0.9, 0.81], far)])
 
 
 def profile(signal):
@@ -30,6 +36,7 @@ def examples(count, make=machine):
 
 @pytest.fixture(scope="module")
 def reference():
+    RANDOM.seed(1)
     return novelty.fit(examples(60), examples(20), WINDOW)
 
 
@@ -74,8 +81,7 @@ def dropouts(x):
 def test_strangers_are_novel_and_the_reason_says_why(reference, change, words):
     finding = reference.judge(profile(change(machine(300))))
     assert finding.novelty > 1
-    with pytest.raises(ValueError, match=words):
-        raise ValueError(reason(finding, reference, list(CLASSES), ["near", "far"], RATE))
+    assert re.search(words, reason(finding, reference, list(CLASSES), ["near", "far"], RATE))
 
 
 def test_silence_is_left_out_of_a_recording_and_of_the_reference(reference):
@@ -97,9 +103,9 @@ def test_a_missing_sensor_can_be_ignored(reference):
 
 
 def test_a_resamplers_edge_is_no_novelty(reference):
-    faster = profile(resample_poly(machine(300, 100, up=4), 1, 4, axis=1))
-    assert reference.judge(faster, whole_band=False).novelty < reference.judge(faster).novelty
-    assert reference.judge(faster, whole_band=False).novelty < 1
+    filtered = profile(lfilter(firwin(101, 0.9), 1, machine(300)))
+    assert reference.judge(filtered, whole_band=False).novelty < 1
+    assert reference.judge(filtered).novelty > 1
 
 
 def test_recordings_may_differ_as_much_as_those_of_the_validation_set():
