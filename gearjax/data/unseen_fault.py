@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gearjax.data.splits import Windows
+from gearjax.data.transfer import filled
 
 if TYPE_CHECKING:
     from gearjax.data.protocols import Fold
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 def folds(clean: "Fold") -> list["Fold"]:
     """The clean fold without one class, whose test windows become the strangers."""
-    return [
+    each = [
         replace(
             clean,
             name=f"unseen_fault{clean.name.removeprefix('clean')} {name}",
@@ -23,6 +24,13 @@ def folds(clean: "Fold") -> list["Fold"]:
             strangers=clean.test[clean.test.label == label],
         )
         for label, name in enumerate(clean.classes)
+    ]
+    # Those of nearly the largest size are filled up to it, and so share a compilation.
+    count = max(len(x.train) for x in each)
+    room = max(sum(block.size for block in x.train.blocks()) for x in each)
+    return [
+        replace(x, train=filled(x.train, count), room=room) if len(x.train) > 0.9 * count else x
+        for x in each
     ]
 
 

@@ -1,5 +1,6 @@
 """Which of a file's channels a stored model takes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,8 @@ def model():
 def test_a_model_that_was_trained_on_a_tachometer_gets_it(
     model, monkeypatch, tmp_path, trained, header
 ):
-    monkeypatch.setattr(model, "sensors", trained)
-    monkeypatch.setitem(model._card, "columns", trained)
+    card = model._cutter.card.model_copy(update=dict(sensors=trained, columns=tuple(trained)))
+    monkeypatch.setattr(model, "_cutter", replace(model._cutter, card=card))
     pd.DataFrame(dict(x=X, tach=PULSES)).to_csv(tmp_path / "a.csv", index=False, header=header)
     np.testing.assert_array_equal(model.features(tmp_path / "a.csv"), model.features([X, PULSES]))
 
