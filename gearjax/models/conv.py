@@ -35,7 +35,7 @@ class ConvPool(nn.Module):
 
         patches = fence(self._patches(fence(x)))
         weights = self._shifted_kernels(kernel)
-        members = _product(weights, patches.reshape(weights.shape[1], -1))
+        members = product(weights, patches.reshape(weights.shape[1], -1))
         members = members.reshape(self.pool**axes, self.features, -1)
         if self.batch_norm:
             members = nn.BatchNorm(not train, axis=1, momentum=0.9, use_bias=False)(members)
@@ -90,7 +90,7 @@ class ConvPool(nn.Module):
 
 
 @jax.custom_vjp
-def _product(weights: Array, patches: Array) -> Array:
+def product(weights: Array, patches: Array) -> Array:
     return weights @ patches
 
 
@@ -103,7 +103,7 @@ def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Arra
     return gradient @ patches.T, to_patches
 
 
-_product.defvjp(lambda *operands: (_product(*operands), operands), _product_backward)
+product.defvjp(lambda *operands: (product(*operands), operands), _product_backward)
 
 
 @jax.custom_vjp

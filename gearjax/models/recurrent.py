@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gearjax.models.conv import product
 from gearjax.runtime import devices
 
 _SMALL_STATE = 32  # features
@@ -22,7 +23,7 @@ class GRU(nn.Module):
         # Inputs are projected for all steps at once, which leaves the loop one small product.
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (gates, x.shape[2]), "f4")
         bias = self.param("bias", nn.initializers.zeros, (gates,), "f4")
-        inputs = kernel @ x.T.reshape(x.shape[2], -1) + bias[:, None]
+        inputs = product(kernel, x.T.reshape(x.shape[2], -1)) + bias[:, None]
         inputs = inputs.reshape(3, self.features, -1, len(x)).transpose(2, 0, 1, 3)
         recurrent = self.param(
             "recurrent", nn.initializers.orthogonal(), (gates, self.features), "f4"
@@ -44,6 +45,7 @@ def _cell(projected: list[Array], carried: list[Array], state: Array) -> Array:
     """The next state, from the update, reset and candidate terms of the input and of the state."""
     update = nn.sigmoid(projected[0] + carried[0])
     reset = nn.sigmoid(projected[1] + carried[1])
+    update, reset = devices.fence((update, reset))  # a CPU does not vectorise the whole cell
     return update * state + (1 - update) * jnp.tanh(projected[2] + reset * carried[2])
 
 
@@ -74,6 +76,7 @@ def _recur_backward(saved: tuple[Array, Array, Array], gradient: Array) -> tuple
     cell_slopes = jax.grad(lambda *terms: _cell(*terms).sum(), (0, 1, 2))
     by_input, by_carried, by_state = cell_slopes(list(inputs.swapaxes(0, 1)), list(carried), before)
     by_input, by_carried = jnp.stack(by_input, 1), jnp.stack(by_carried, 1)
+    gradient, by_input, by_carried = devices.fence((gradient, by_input, by_carried))
     transposed = recurrent.reshape(-1, recurrent.shape[-1]).T
 
     def step(later: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
@@ -82,9 +85,14 @@ def _recur_backward(saved: tuple[Array, Array, Array], gradient: Array) -> tuple
         through_gates = _product(transposed, lax.collapse(by_carried * total, 0, 2))
         return by_state * total + through_gates, later
 
-    steps = gradient, by_carried, by_state
-    later = lax.scan(step, jnp.zeros_like(states[0]), steps, reverse=True, unroll=_unroll())[1]
-    total = (later + gradient)[:, None]
+    later = lax.scan(
+        step,
+        jnp.zeros_like(states[0]),
+        (gradient, by_carried, by_state),
+        reverse=True,
+        unroll=_unroll(),
+    )[1]
+    total = devices.fence(later + gradient)[:, None]
     return jnp.einsum("tgfb,tsb->gfs", by_carried * total, before), by_input * total
 
 
@@ -92,8 +100,8 @@ _recur.defvjp(_recur_forward, _recur_backward)
 
 
 def _product(matrix: Array, columns: Array) -> Array:
-    """A small product as a sum, which XLA fuses with the gates around it."""
-    if len(matrix) > _SMALL_STATE:
+    """A small product as a sum, which an accelerator fuses with the gates around it."""
+    if devices.on_cpu() or len(matrix) > _SMALL_STATE:
         return matrix @ columns
     return jnp.sum(matrix[:, :, None] * columns, 1)
 
