@@ -70,40 +70,46 @@ def _max_forward(x: Array, windows: Windows) -> tuple[Array, Array]:
 def _spread(windows: Windows, winner: Array | None, gradient: Array) -> tuple[Array]:
     """Each sample sums the gradients of the windows that hold it, or of those that it won.
 
-    An axis is seen as (blocks, stride), since all samples of a block lie in the same windows.
+    An axis is cut into blocks of one stride, since a block's samples lie in the same windows.
+    The blocks are kept flat, as a CPU does not vectorise short rows.
     """
     blocks = [w.outputs + w.reach - 1 for w in windows]
-    blocked = [n for count, w in zip(blocks, windows, strict=True) for n in (count, w.stride)]
+    strides, axes, size = [w.stride for w in windows], len(windows), math.prod(blocks)
+    offsets = {
+        lags: int(np.ravel_multi_index(lags, blocks))
+        for lags in itertools.product(*(range(w.reach) for w in windows))
+    }
 
-    def padded(x: Array) -> Array:
-        margins = [(w.reach - 1, w.reach - 1, 0) for w in windows]
-        return fence(lax.pad(x, np.zeros((), x.dtype), margins))
+    def flat(x: Array) -> Array:
+        """With zeros in front and at each row's end, for the windows that do not exist."""
+        margins = [(0, w.reach - 1, 0) for w in windows]
+        rows = math.ceil(max(offsets.values()) / math.prod(blocks[1:]))
+        margins[0] = rows, windows[0].reach - 1, 0
+        return fence(fence(lax.pad(x, np.zeros((), x.dtype), margins)).ravel())
 
-    def of_blocks(x: Array, lags: tuple[int, ...]) -> Array:
-        starts = [w.reach - 1 - lag for w, lag in zip(windows, lags, strict=True)]
-        x = lax.slice(x, starts, np.add(starts, blocks).tolist())
-        return lax.broadcast_in_dim(x, blocked, range(0, len(blocked), 2))
-
-    gradient, winner = padded(gradient), None if winner is None else padded(winner)
-    total = jnp.zeros(blocked, gradient.dtype)
-    for lags in itertools.product(*(range(w.reach) for w in windows)):
-        places = _places(windows, lags)
-        gets = places >= 0 if winner is None else places == of_blocks(winner, lags)
-        total += jnp.where(gets, of_blocks(gradient, lags), 0)
-    total = fence(total.reshape([n * w.stride for n, w in zip(blocks, windows, strict=True)]))
+    gradient, winner = flat(gradient), None if winner is None else flat(winner)
+    total = jnp.zeros((math.prod(strides), size), gradient.dtype)
+    for lags, offset in offsets.items():
+        earlier = slice(len(gradient) - offset - size, len(gradient) - offset)
+        places = _places(windows, lags).reshape(-1, 1)
+        gets = places >= 0 if winner is None else places == winner[earlier]
+        total += jnp.where(gets, gradient[earlier], 0)
+    total = jnp.moveaxis(
+        fence(total).reshape(*strides, *blocks), range(axes), range(1, 2 * axes, 2)
+    )
+    total = fence(total.reshape(np.multiply(blocks, strides)))
     ends = zip(windows, total.shape, strict=True)
     cuts = [(-w.before, w.before + w.length - length, 0) for w, length in ends]
     return (lax.pad(total, np.zeros((), total.dtype), cuts),)
 
 
 def _places(windows: Windows, lags: tuple[int, ...]) -> np.ndarray:
-    """(1, stride, 1, stride, ...): the places of a block's samples in an earlier window, or -1."""
-    places = np.arange(math.prod(w.size for w in windows)).reshape([w.size for w in windows])
+    """The places of a block's samples in the window that began `lags` blocks before, or -1."""
+    places = np.arange(math.prod(w.size for w in windows), dtype="i1")
+    places = places.reshape([w.size for w in windows])
     places = np.pad(places, [(0, -w.size % w.stride) for w in windows], constant_values=-1)
-    places = places.reshape([n for w in windows for n in (w.reach, w.stride)])
-    for axis, lag in enumerate(lags):
-        places = places.take([lag], 2 * axis)
-    return places.astype("i1")
+    steps = zip(windows, lags, strict=True)
+    return places[*(slice(lag * w.stride, (lag + 1) * w.stride) for w, lag in steps)]
 
 
 max_pool.defvjp(_max_forward, _spread)

@@ -15,11 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from gearjax.runtime import devices
 from gearjax.runtime.devices import fence
 
 _WINOGRAD_POINTS = 6  # more would lose precision
+_NARROW = 32  # columns
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,14 @@ def _product_backward(
     (left, right), gradient = saved, fence(gradient)
     to_left = jnp.matmul(gradient, right.mT, precision=precision)
     if left.size <= gradient.size:
-        return to_left, jnp.matmul(fence(fence(left).mT), gradient, precision=precision)
-    return to_left, fence(jnp.matmul(fence(gradient.mT), left, precision=precision)).mT
+        return to_left, _sum_over_rows(fence(left), gradient, precision)
+    return to_left, _sum_over_rows(gradient, left, precision).mT
+
+
+def _sum_over_rows(narrow: Array, wide: Array, precision: lax.PrecisionLike) -> Array:
+    """`narrow.mT @ wide`. Unless the factor is very narrow, a CPU gains by transposing it first."""
+    transposed = narrow.mT if narrow.shape[-1] <= _NARROW else fence(narrow.mT)
+    return fence(jnp.matmul(transposed, wide, precision=precision))
 
 
 product.defvjp(lambda *each: (product(*each), each[:2]), _product_backward)
@@ -117,7 +125,9 @@ def _direct(x: Array, kernel: Array, axes: list[Axis], precision: lax.PrecisionL
             _resize(kernel, at, axis.span, before) for before in range(0, axis.hop, axis.stride)
         ]
         kernel = jnp.stack(shifted, -2)
-    patches = _patches(x, axes, samples_at=rank + 1)
+    patches = fence(_blocks(x, axes, samples_at=rank + 1))
+    for at, axis in reversed(list(enumerate(axes, 1))):
+        patches = fence(_overlapping(patches, axis, samples_at=rank + at, tiles_at=at))
     weights = fence(kernel.reshape(math.prod(patches.shape[rank + 1 :]), -1))
     y = product(patches.reshape(-1, len(weights)), weights, precision)
     y = y.reshape(*patches.shape[: rank + 1], *kernel.shape[rank + 1 :])
@@ -126,26 +136,37 @@ def _direct(x: Array, kernel: Array, axes: list[Axis], precision: lax.PrecisionL
 
 def _interpolated(x: Array, kernel: Array, axes: list[Axis], precision: lax.PrecisionLike) -> Array:
     """As `_direct`, for strides of one."""
-    rank, (channels, features) = len(axes), kernel.shape[-2:]
-    of_patch, of_kernel, of_tile = (
-        functools.reduce(np.kron, each).astype(x.dtype)
-        for each in zip(*map(_transforms, axes), strict=True)
-    )
-    patches = _patches(x, axes, samples_at=0)
-    values = _transform(of_patch, patches)
-    weights = _transform(of_kernel, kernel)
-    values = product(
-        values.reshape(len(values), -1, channels),
-        weights.reshape(-1, channels, features),
-        precision,
-    )
-    y = _transform(of_tile.T, values)
-    y = y.reshape(*(axis.tile for axis in axes), *patches.shape[rank:-1], features)
-    return jnp.moveaxis(y, range(rank), range(2, 2 * rank + 1, 2))
+    rank, batch, (channels, features) = len(axes), len(x), kernel.shape[-2:]
+    of_patch, of_kernel, of_tile = zip(*map(_transforms, axes), strict=True)
+    # With the batch beside the channels, every shifted slice is a few long runs.
+    x = _blocks(lax.collapse(jnp.moveaxis(x, 0, -2), -2)[None], axes, samples_at=0)
+    for at, axis in enumerate(axes):
+        x = _overlapping(fence(x), axis, samples_at=at, tiles_at=rank + 1 + at)
+        x = _transform(of_patch[at].astype(x.dtype), x, at)
+        kernel = _transform(of_kernel[at].astype(x.dtype), fence(kernel), at)
+    kernel = fence(kernel).reshape(-1, channels, features)
+    y = product(fence(x).reshape(len(kernel), -1, channels), kernel, precision)
+    y = y.reshape(*x.shape[:rank], -1)
+    for at in range(rank):
+        y = _transform(of_tile[at].T.astype(x.dtype), fence(y), at)
+    y = fence(y).reshape(*y.shape[:rank], *(axis.count for axis in axes), batch, features)
+    return jnp.moveaxis(y, [-2, *range(rank)], range(0, 2 * rank + 1, 2))
 
 
-def _transform(matrix: np.ndarray, x: Array) -> Array:
-    return product(jnp.asarray(matrix), x.reshape(matrix.shape[1], -1), None)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _transform(matrix: ArrayLike, x: Array, axis: int) -> Array:
+    """A constant matrix times one axis of `x`. A small one is quicker as a sum."""
+    if x.shape[axis] > _WINOGRAD_POINTS:
+        return jnp.moveaxis(jnp.tensordot(matrix, fence(x), (1, axis)), 0, axis)
+    columns = jnp.expand_dims(jnp.transpose(matrix), range(2, x.ndim - axis + 1))
+    terms = [column * lax.index_in_dim(x, n, axis) for n, column in enumerate(columns)]
+    return functools.reduce(jnp.add, terms)
+
+
+_transform.defvjp(
+    lambda matrix, x, axis: (_transform(matrix, x, axis), matrix),
+    lambda axis, matrix, gradient: (None, fence(_transform(fence(matrix.T), gradient, axis))),
+)
 
 
 def _transforms(axis: Axis) -> list[np.ndarray]:
@@ -164,23 +185,22 @@ def _transforms(axis: Axis) -> list[np.ndarray]:
     return [np.cos(patch + phases) * 8 / (3 * axis.span), np.cos(kernel), np.cos(tile)]
 
 
-def _patches(x: Array, axes: list[Axis], samples_at: int) -> Array:
-    """(batch, *counts, channels), with each axis's span of samples inserted at `samples_at`."""
+def _blocks(x: Array, axes: list[Axis], samples_at: int) -> Array:
+    """(batch, *blocks, channels), with each axis's hop of samples inserted at `samples_at`."""
     rank = len(axes)
     for at, axis in reversed(list(enumerate(axes, 1))):
         blocks = axis.count + math.ceil(axis.span / axis.hop) - 1
         x = _split(_resize(x, at, blocks * axis.hop), at, blocks)
-    x = jnp.moveaxis(x, range(2, 2 * rank + 1, 2), range(samples_at, samples_at + rank))
-    for at, axis in reversed(list(enumerate(axes))):
-        samples, tiles = samples_at + at, at + 1 + (rank if samples_at == 0 else 0)
-        x, pieces = fence(x), []
-        for block, start in enumerate(range(0, axis.span, axis.hop)):
-            piece = lax.slice_in_dim(x, block, block + axis.count, axis=tiles)
-            pieces.append(
-                lax.slice_in_dim(piece, 0, min(axis.hop, axis.span - start), axis=samples)
-            )
-        x = jnp.concatenate(pieces, samples)
-    return fence(x)
+    return jnp.moveaxis(x, range(2, 2 * rank + 1, 2), range(samples_at, samples_at + rank))
+
+
+def _overlapping(x: Array, axis: Axis, samples_at: int, tiles_at: int) -> Array:
+    """Blocks of one hop to patches of one span."""
+    pieces = []
+    for block, start in enumerate(range(0, axis.span, axis.hop)):
+        piece = lax.slice_in_dim(x, block, block + axis.count, axis=tiles_at)
+        pieces.append(lax.slice_in_dim(piece, 0, min(axis.hop, axis.span - start), axis=samples_at))
+    return jnp.concatenate(pieces, samples_at)
 
 
 def _cheapest(
