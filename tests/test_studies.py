@@ -26,7 +26,9 @@ SMALL = {
 }
 ADAPTING = {"test.protocols": ["transfer"], "data.speeds": [12, 15]}
 # For variants whose encoder another variant trains whole.
-SHALLOW = {"model.encoder": dict(target="gearjax.models:ConvStack", features=[2], batch_norm=True)}
+SHALLOW = {
+    "model.encoder": dict(target="gearjax.models:ConvStack", features=[2], pools=8, batch_norm=True)
+}
 
 
 def variants_of(study, dataset=None):
@@ -41,6 +43,8 @@ def distinct_variants():
             changes = SMALL | {"name": "", "reference": "", "data.min_sensors": 1}
             if own.train.method.name != "supervised":
                 changes |= ADAPTING | (SHALLOW if all(own.model.encoder) else {})
+            if study == "ablation_fusion_method" and own.model.fusion.name != "concatenate":
+                changes |= SHALLOW
             own = dotted.changed(
                 own, changes | ({"model.sensors": 0} if "{sensor}" in name else {})
             )

@@ -52,7 +52,14 @@ VIEWS = _in(
     "wavelet_packets",
     "band_energies",
 )
-FUSIONS = {"concatenate": "gearjax.models.fusions:Concatenate"}
+# These join the towers' decisions, and so leave the training as it is.
+RULES = _in("gearjax.evaluation.rules", "mean", "product", "dempster_shafer")
+FUSIONS = {
+    "concatenate": "gearjax.models.fusions:Concatenate",
+    "gating": "gearjax.models.fusions:Gating",
+    "attention": "gearjax.models.fusions:Attention",
+    **RULES,
+}
 HEADS = {"softmax": "gearjax.evaluation.heads:Softmax", "svc": "gearjax.evaluation.svc:Svc"}
 METHODS = {
     "supervised": "gearjax.training.methods:Supervised",
@@ -220,8 +227,13 @@ class Settings(Section):
 
     @property
     def head(self) -> Part:
-        """The classifier; the SVC's arguments have a section of their own."""
-        chosen = self.model.classifier
+        """The classifier; the SVC's arguments have a section of their own.
+
+        It also holds the decision rule, unless that is the mean, which any head gets.
+        """
+        chosen, rule = self.model.classifier, self.model.fusion.name
+        if rule in RULES and rule != "mean":
+            return Part.of(dict(target=chosen.name, rule=rule), HEADS)
         if chosen.name != "svc":
             return chosen
         return Part.of(dict(target="svc") | self.svc.model_dump() | chosen.arguments, HEADS)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gearjax.config import dotted
-from gearjax.config.sections import PROTOCOLS, Settings
+from gearjax.config.sections import PROTOCOLS, RULES, Model, Settings
 from gearjax.errors import InputError
 from gearjax.runtime import limits
 
@@ -87,11 +87,7 @@ def _check_together(settings: Settings) -> None:
             f"{' and '.join(x.name for x in model.views)} have different shapes and cannot be "
             "stacked. Use feature or decision."
         )
-    if model.fusion_level != "feature" and model.fusion.name != "concatenate":
-        raise InputError(
-            f"model.fusion={model.fusion.name} joins features, but model.fusion_level is "
-            f"{model.fusion_level}. Set it to feature."
-        )
+    _check_fusion(model)
     if not model.views or len(model.encoder) not in (1, len(model.views)):
         raise InputError(
             "model.views must name at least one view, and model.encoder must be one encoder or "
@@ -112,4 +108,21 @@ def _check_together(settings: Settings) -> None:
         raise InputError(
             "data.split=random is for the clean test only. Set test.protocols=clean, or leave "
             "the split at its default."
+        )
+
+
+def _check_fusion(model: Model) -> None:
+    name = model.fusion.name
+    level = "decision" if name in RULES else "feature"
+    if name != "concatenate" and model.fusion_level != level:
+        raise InputError(
+            f"model.fusion={name} joins {level}s, but model.fusion_level is "
+            f"{model.fusion_level}. Set it to {level}."
+        )
+    if name in RULES and model.fusion.arguments:
+        raise InputError(f"model.fusion={name} takes no arguments. Leave them out.")
+    if name in RULES and name != "mean" and model.classifier.name != "softmax":
+        raise InputError(
+            f"model.fusion={name} joins probabilities, and {model.classifier.name} may give none. "
+            "Set model.classifier=softmax, or model.fusion=mean."
         )

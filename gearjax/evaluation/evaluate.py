@@ -38,7 +38,8 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     classifier = classifier or fit_head(fitted, fitted.trial.settings.head)
     data, steps = fitted.trial.data, fitted.ensemble.preprocess
     windows, labels = perturbed(fitted.trial, test), data.fold.test.label
-    outputs = fitted.ensemble.infer(data.denoised(steps, windows, test.name))
+    which = test.name, id(test.perturb)  # variants may give one name to tests of different strength
+    outputs = fitted.ensemble.infer(data.denoised(steps, windows, which))
     loss, softmax_accuracy = softmax_scores(outputs.logits, labels).T.astype(float)
 
     predictions = _predictions(classifier, outputs, fitted.ensemble.places)
@@ -50,6 +51,10 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
         ],
         softmax_accuracy=softmax_accuracy,
     )
+    if (weights := classifier.weights(outputs)) is not None:
+        by_sensor = weights.mean(1, float).reshape(len(weights), -1, len(steps.sensors)).sum(1)
+        names = [f"weight_{data.dataset.sensors[index]}" for index in steps.sensors]
+        metrics |= zip(names, by_sensor.T, strict=True)
     if test.perturb is None:
         metrics |= zip(VALIDATION, _validated(fitted, classifier), strict=True)
     sound = fitted.ensemble.finite & np.isfinite(loss)

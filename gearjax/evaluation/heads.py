@@ -1,16 +1,17 @@
 """What turns a network's outputs into classes: the contract of a head, and the softmax."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from gearjax.config.plugins import Part
 from gearjax.errors import InputError, blaming
+from gearjax.evaluation import rules
 from gearjax.runtime import devices
 from gearjax.training.ensemble import Inferred
 
@@ -38,8 +39,11 @@ class Head(Protocol):
         """(windows, classes), or what `decide` takes. Towers and seeds are averaged."""
 
 
+@dataclass(frozen=True)
 class Softmax:
     """The network's own last layer."""
+
+    rule: str = "mean"  # by which its towers meet
 
     def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
         xp = tower.logits.__array_namespace__()
@@ -80,7 +84,22 @@ class Classifier:
         head, towers = make(self.part), _towers(outputs, place)
         states = self.states.get(place) or [{} for _ in towers]
         with blaming(f"The head {self.part.name} failed", "Check its scores(state, tower)."):
-            return reduce(operator.add, map(head.scores, states, towers)) / len(towers)
+            each = list(map(head.scores, states, towers))
+            if len(each) == 1:
+                return each[0]
+            xp = outputs.logits.__array_namespace__()
+            scores = xp.stack(each)
+            present = (
+                xp.ones(scores.shape[:2]) if outputs.weights is None else outputs.weights[place].T
+            )
+            return getattr(rules, self._rule)(scores, present[..., None] > 0)
+
+    def weights(self, outputs: Inferred) -> np.ndarray | None:
+        """Each branch's share (seeds, windows, branches), if the fusion weighs them."""
+        if self._rule != "dempster_shafer" or outputs.weights is None:
+            return outputs.weights
+        committed = outputs.weights * (rules.certainty(softmax(outputs.logits, -1))[..., 0] + 1e-9)
+        return committed / committed.sum(-1, keepdims=True)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Class indices (windows,) from (windows, scores)."""
@@ -95,6 +114,11 @@ class Classifier:
         if hasattr(head, "decide"):
             return (head.decide(scores)[:, None] == np.arange(classes)).astype("f4")
         return scores
+
+    @property
+    def _rule(self) -> str:
+        head = make(self.part)
+        return head.rule if isinstance(head, Softmax) else "mean"
 
 
 def make(part: Part) -> Head:

@@ -9,6 +9,7 @@ from gearjax.config import plugins
 from gearjax.config.plugins import Part
 from gearjax.config.sections import Model
 from gearjax.errors import InputError, blaming
+from gearjax.models.fusions import Concatenate
 from gearjax.models.network import Network
 
 
@@ -18,7 +19,7 @@ def network(model: Model, classes: int) -> Network:
         classes,
         encoders * (len(model.views) // len(encoders)),
         model.fusion_level,
-        _module(model.fusion),
+        _module(model.fusion) if model.fusion_level == "feature" else Concatenate(),
         _module(model.temporal) if model.temporal else None,
         model.hidden,
         model.activation,

@@ -34,6 +34,8 @@ class Outputs(NamedTuple):
     logits: Array  # (batch, towers, classes)
     features: tuple[Array, ...]  # (batch, features) for each tower
     stages: dict[str, Array]  # (batch, anything) after each stage, all towers side by side
+    # (batch, branches), each row summing to 1; None where the fusion weighs nothing.
+    weights: Array | None = None
 
 
 class Network(nn.Module):
@@ -60,10 +62,14 @@ class Network(nn.Module):
             for x in [jnp.concatenate(sensors, -1)] if self.fusion_level == "data" else sensors:
                 encoded.append(self._apply(encoder, f"encoder_{len(encoded)}", x, train))
 
-        towers = encoded
+        present = jnp.ones(views[0].shape[:2], bool) if present is None else present
+        present = jnp.tile(present, len(views))
+        towers, weights = encoded, None
         if self.fusion_level == "feature":
-            present = jnp.ones(views[0].shape[:2], bool) if present is None else present
-            towers = [self._fuse(encoded, jnp.tile(present, len(views)), train)]
+            fused, weights = self._fuse(encoded, present, train)
+            towers = [fused]
+        elif self.fusion_level == "decision":
+            weights = _shares(present)
         joined = [self._read(tower, f"temporal_{i}", train) for i, tower in enumerate(towers)]
         dropped = [self._drop(x, dropout_rate) for x in joined] if train else joined
         features = tuple(self._hidden(x, f"hidden_{i}") for i, x in enumerate(dropped))
@@ -76,17 +82,20 @@ class Network(nn.Module):
             stages["temporal layer"] = _side_by_side(joined)
         if self.hidden:
             stages["dense layer"] = _side_by_side(features)
-        return Outputs(jnp.stack(logits, 1), features, stages)
+        return Outputs(jnp.stack(logits, 1), features, stages, weights)
 
     def _apply(self, template: nn.Module | None, name: str, x: Array, train: bool) -> Array:
         return x if template is None else call_fast(template.copy(name=name), x, train)
 
-    def _fuse(self, branches: list[Array], present: Array, train: bool) -> Array:
+    def _fuse(
+        self, branches: list[Array], present: Array, train: bool
+    ) -> tuple[Array, Array | None]:
         if self.temporal is None:
             branches = [_side_by_side([x]) for x in branches]
         else:
             _require_sequences(branches)
-        return self.fusion.copy(name="fusion_0")(branches, present, train=train)
+        fused = self.fusion.copy(name="fusion_0")(branches, present, train=train)
+        return (fused[0], _shares(fused[1])) if isinstance(fused, tuple) else (fused, None)
 
     def _read(self, x: Array, name: str, train: bool) -> Array:
         if self.temporal is not None:
@@ -114,6 +123,13 @@ def dropout(key: Array, x: Array, rate: ArrayLike) -> Array:
     masks = [lambda: jnp.ones((features, batch), bool), lambda: kept(1), lambda: kept(16)]
     mask = lax.switch(jnp.select([rate == 0, rate == 0.5], [0, 1], 2), masks)
     return jnp.where(mask, x.T * (1 / (1 - rate)).astype(x.dtype), 0).T
+
+
+def _shares(weights: Array) -> Array:
+    """(batch, branches) from (batch, ..., branches). A row of zeros gets equal shares."""
+    summed = weights.astype("f4").sum(range(1, weights.ndim - 1))
+    summed = jnp.where(summed.any(-1, keepdims=True), summed, 1)
+    return summed / summed.sum(-1, keepdims=True)
 
 
 def _require_sequences(branches: list[Array]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gearjax.config import dotted
 from gearjax.config.plugins import Part
-from gearjax.config.sections import Data, Settings
+from gearjax.config.sections import RULES, Data, Settings
 
 # A run directory may be asked for more of these, or for other values. Data is known by content.
 FREE_KEYS = (
@@ -46,6 +46,8 @@ def of_trial(settings: Settings, fold: str, data: str, decisions: Sequence[str] 
     `data` is the digest of the recordings' checksums, and `decisions` are the fold's.
     """
     changes = dotted.differences(Settings(), settings)
+    if settings.model.fusion.name in RULES:
+        del changes["model.fusion"]
     deciding = {
         key: value
         for key, value in changes.items()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,6 +22,7 @@ _ACCELERATOR_GROUP = 16  # seeds at a time
 class Inferred(NamedTuple):
     logits: np.ndarray  # (seeds, windows, towers, classes)
     features: tuple[np.ndarray, ...]  # (seeds, windows, features) for each tower
+    weights: np.ndarray | None = None  # (seeds, windows, branches), if the fusion has any
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,23 @@ def infer(
     parts, brief = [], not devices.on_cpu()  # an accelerator spends its time compiling
     for chunk in chunks:
         rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk), once=brief)
-        wanted = [(logits, features if with_features else ()) for logits, features in rounds]
+        wanted = [x if with_features else (x[0], ()) for x in rounds]
         parts.append(seeds.gather(wanted))
     return Inferred(*jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts))
 
 
 def infer_chunk(
     network: Network, variables: Variables, chunk: Inputs
-) -> tuple[Array, tuple[Array, ...]]:
-    """One seed's logits (CHUNK, towers, classes), and (CHUNK, features) for each tower."""
+) -> tuple[Array, tuple[Array, ...], Array | None]:
+    """The fields of `Inferred`, for one seed and `CHUNK` windows."""
+
+    def run(part: Inputs) -> tuple:
+        outputs: Any = network.apply(variables, *part)
+        return outputs.logits, outputs.features, outputs.weights
+
     size = 32 if devices.on_cpu() else CHUNK  # a CPU is faster on what fits in its cache
     parts = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), chunk)
-    outputs = lax.map(lambda part: network.apply(variables, *part)[:2], parts)
+    outputs = lax.map(run, parts)
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), outputs)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Scalers
+from gearjax.inputs.windows import FoldData
 from gearjax.runtime.console import Console
 from gearjax.training import loop
 from gearjax.training.ensemble import Ensemble
@@ -45,6 +46,8 @@ def fit(
             console.say(f"{title}: denoising")
         scalers = steps.fit(data.split(steps, "train"))
         sources = make_sources(trials, scalers)
+        for name, label in _guessed_classes(data, sources).items():
+            console.say(f"{title}: {name} is taken to be {label}")
         validation = list(steps.input_chunks(scalers, data.split(steps, "validation")))
 
     def by_trial(tree: Any) -> list[Any]:
@@ -122,6 +125,19 @@ def _guesses(trial: Trial, scalers: Scalers) -> np.ndarray:
     with blaming(f"The method {trial.settings.train.method.name} failed", fix):
         guessed = method.guess(source, data.fold.train.label, unlabelled, target.recording[once])
         return np.asarray(guessed, target.label.dtype)[again]
+
+
+def _guessed_classes(data: FoldData, sources: Sources) -> dict[str, str]:
+    """The most frequent guess for each recording whose class nobody knows, by its name."""
+    if not data.fold.target or not sources.target:
+        return {}
+    found = {}
+    for index in np.unique(data.fold.target.recording):
+        recording = data.dataset.recordings[index]
+        guesses = sources.target.label[data.fold.target.recording == index]
+        if not recording.label and guesses.min() >= 0:
+            found[recording.name] = data.fold.classes[np.bincount(guesses).argmax()]
+    return found
 
 
 def _finite(trained: loop.Trained) -> np.ndarray:
