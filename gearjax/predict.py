@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+from pathlib import Path
 from typing import Any
 
 from gearjax.errors import InputError
@@ -19,6 +20,7 @@ def main() -> int:
     add("files", metavar="FILE", nargs="+")
     add("--json", action="store_true", help="print a list of objects, one for each file")
     add("--windows", action="store_true", help="also give each window's class")
+    add("--explain", type=Path, metavar="DIR", help="write a page of evidence for each file")
     add("--variant", help="of a study with several (default: its reference)")
     add("--seed", type=int, help="use one seed (default: all together)")
     add(
@@ -40,17 +42,26 @@ def main() -> int:
     from gearjax import diagnosis
 
     model = diagnosis.load(flags.run, flags.variant)
-    verdicts, code = [], 0
-    for file in flags.files:
+    options: Any = dict(sample_rate=flags.sample_rate, sensors=sensors, seed=flags.seed)
+    verdicts: list[dict[str, Any]] = []
+    code = 0
+    for file, name in zip(flags.files, _page_names(flags.files), strict=True):
         try:
-            found = model.predict(
-                file, sample_rate=flags.sample_rate, sensors=sensors, seed=flags.seed
-            )
+            if flags.explain:
+                from gearjax.report import explanation  # Matplotlib is slow to import
+
+                explained = model.explain(file, **options)
+                explanation.write(explained, file, flags.explain / name)
+                found = explained.diagnosis
+            else:
+                found = model.predict(file, **options)
         except InputError as error:
             code = cli.complain(error, 2)
             verdicts.append(dict(file=file, label=None, error=str(error)))
             continue
         verdict = dict(file=file, **dataclasses.asdict(found), window_count=len(found.windows))
+        if flags.explain:
+            verdict["page"] = str(flags.explain / name)
         if not flags.windows:
             del verdict["windows"]
         verdicts.append(verdict)
@@ -59,6 +70,18 @@ def main() -> int:
     if flags.json:
         print(json.dumps(verdicts, indent=1))
     return code
+
+
+def _page_names(files: list[str]) -> list[str]:
+    """Files of one name, from several folders, are numbered."""
+    names: dict[str, str] = {}
+    for file in files:
+        name, number = f"{Path(file).name}.html", 1
+        while name.casefold() in names:
+            number += 1
+            name = f"{Path(file).name}-{number}.html"
+        names[name.casefold()] = name
+    return list(names.values())
 
 
 def _sentence(verdict: dict[str, Any]) -> str:
@@ -80,6 +103,8 @@ def _sentence(verdict: dict[str, Any]) -> str:
     lines = [f"{verdict['file']}: {verdict['label']} ({'; '.join(details)})"]
     if verdict["reason"]:
         lines.append(verdict["reason"])
+    if "page" in verdict:
+        lines.append(f"see {verdict['page']}")
     lines += [f"window {index}: {x}" for index, x in enumerate(verdict.get("windows", ()))]
     return "\n  ".join(lines)
 

@@ -12,7 +12,7 @@ from gearjax.errors import InputError
 _ALIAS_FREE = 1 / 2.56  # of its rate: below this, an analyser's own filter leaves no mark
 _TRANSITION = 0.08  # of the band
 _STOP_DB = 120
-_FILL = 0.01  # of the deviation of what is kept
+FILL = 0.01  # of the deviation of what is kept
 
 
 def source_rates(
@@ -70,18 +70,25 @@ def resample(
     return _confined(signal, band / (target / 2)) if band else signal
 
 
+def low_pass_taps(stop: float) -> np.ndarray:
+    """An odd number of them, that pass nothing from `stop` times the Nyquist frequency up."""
+    from scipy.signal import firwin, kaiserord
+
+    width = _TRANSITION * stop
+    length, beta = kaiserord(_STOP_DB, width)
+    return firwin(length // 2 * 2 + 1, stop - width / 2, window=("kaiser", beta))
+
+
 def _confined(signal: np.ndarray, stop: float) -> np.ndarray:
     """(..., time) with faint noise in place of all from `stop` times the Nyquist frequency up.
 
     An empty band would sink to the fixed floor of a logarithmic view, and its depth would then
     show how loud the recording is. The noise follows the loudness, so the depth is always the same.
     """
-    from scipy.signal import firwin, kaiserord, oaconvolve
+    from scipy.signal import oaconvolve
 
-    width = _TRANSITION * stop
-    length, beta = kaiserord(_STOP_DB, width)
-    half = length // 2
-    taps = firwin(2 * half + 1, stop - width / 2, window=("kaiser", beta))
+    taps = low_pass_taps(stop)
+    half = len(taps) // 2
 
     def low_pass(x: np.ndarray) -> np.ndarray:
         return oaconvolve(np.pad(x.astype(np.float64), half, "reflect"), taps, "valid")
@@ -90,6 +97,6 @@ def _confined(signal: np.ndarray, stop: float) -> np.ndarray:
         kept = low_pass(row)
         # Seeded by the samples: the same each time, and shared with no other recording.
         noise = np.random.default_rng(zlib.crc32(row.tobytes())).standard_normal(len(row))
-        return (kept + _FILL * kept.std() * (noise - low_pass(noise))).astype(np.float32)
+        return (kept + FILL * kept.std() * (noise - low_pass(noise))).astype(np.float32)
 
     return np.apply_along_axis(confined, -1, signal)

@@ -20,7 +20,7 @@ from gearjax.data.takes import Block
 _SHARES = (0.8, 0.2)  # of each condition: seen in training, and held back
 _PARTS = 5  # of which one is held back
 _HEALTHY_SHARE = 0.8
-_HEALTHY_NAMES = ("healthy", "health", "normal", "good", "ok", "baseline")
+HEALTHY_NAMES = ("healthy", "health", "normal", "good", "ok", "baseline")
 _log = logging.getLogger(__name__)
 
 
@@ -67,7 +67,7 @@ def pairs(
 
 def mostly_healthy(pair: Pair, window: int) -> Pair:
     """Thins the target's faults to a fifth of its windows, both those seen and those tested."""
-    named = [name.casefold() in _HEALTHY_NAMES for name in pair.classes]
+    named = [name.casefold() in HEALTHY_NAMES for name in pair.classes]
     healthy = int(np.argmax(named))  # the first class, if none has such a name
 
     def thinned(windows: Windows) -> Windows:

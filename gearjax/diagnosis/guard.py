@@ -19,13 +19,26 @@ def guard(
     A notebook can edit them after loading too. So the model is compiled now, from the checked
     code; whenever JAX forgets that program, it also traces the check anew.
     """
+    if stored.weights.probe:
+        probes.forget_traces()
+    check = checker(stored, ensemble, head_probe)
+    check()
+    if stored.weights.probe:
+        steps = ensemble.preprocess
+        ensemble.infer(np.zeros((1, len(steps.sensors), steps.length), "f4"))
+    return check
+
+
+def checker(
+    stored: StoredModel, ensemble: Ensemble, head_probe: Fingerprint | None
+) -> Callable[[], None]:
+    """A check of the code as it is traced now."""
     settings, steps = stored.entry.settings, ensemble.preprocess
     names = ", ".join(x.name for x in [*settings.model.plugins, settings.head] if x.is_plugin)
     subject = f"The code of {names} has changed since {stored.entry.variant} was trained"
     fix = "Restore that code and its helpers, or train again."
     pairs: list[tuple[Fingerprint, Callable[[], Fingerprint]]] = []
     if stored.weights.probe:
-        probes.forget_traces()
         with blaming(subject, fix):
             pairs.append((stored.weights.probe, probes.of_inference(ensemble)))
     if head_probe:
@@ -38,7 +51,4 @@ def guard(
             if what:
                 raise InputError(f"{subject}: the same weights give other {what}. {fix}")
 
-    check()
-    if stored.weights.probe:
-        ensemble.infer(np.zeros((1, len(steps.sensors), steps.length), "f4"))
     return check

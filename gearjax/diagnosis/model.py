@@ -3,13 +3,19 @@
 import logging
 import os
 from collections.abc import Iterator
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from scipy.special import softmax
 
 from gearjax.data.recording import Sensors
 from gearjax.diagnosis import verdict
-from gearjax.diagnosis.guard import guard
+from gearjax.diagnosis.explanation import Evidence, Explanation
+from gearjax.diagnosis.guard import checker, guard
+from gearjax.diagnosis.pure import Pure
 from gearjax.diagnosis.sources import Cut, Cutter, Source
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
@@ -47,6 +53,13 @@ class Model:
             )
         self._refuse_edits = guard(stored, self._ensemble, head_probe)
         self._cutter, self._reference = Cutter(card, self.window), stored.folder.reference()
+        # Its programs are traced later, and so are checked afresh.
+        self._pure = Pure(
+            card,
+            self._ensemble,
+            self._classifier,
+            lambda: checker(stored, self._ensemble, head_probe)(),
+        )
         self._validated = _validated(stored)
         self._temperatures: dict[tuple[int, ...], float | None] = {}
 
@@ -67,6 +80,50 @@ class Model:
         seeds = self._chosen(seed)
         cut = self._cutter.cut(source, sample_rate, sensors)
         return self._diagnosis(cut, self._scores(cut.windows, seeds), seeds)
+
+    @device_memory(_MEMORY_FIX)
+    def explain(
+        self,
+        source: Source,
+        *,
+        sample_rate: float | None = None,
+        sensors: Sensors = (),
+        seed: int | None = None,
+    ) -> Explanation:
+        """`predict`'s verdict, with the evidence that `predict --explain` draws."""
+        if not self._reference:
+            raise InputError(
+                "The run has no reference to explain a verdict by. Repeat its command to add one; "
+                "nothing is trained again."
+            )
+        seeds, taken = self._chosen(seed), self._ensemble.preprocess.sensors
+        cut = self._cutter.cut(source, sample_rate, sensors)
+        scores = self._scores(cut.windows, seeds)
+        audible = self._screen(cut)[0]
+        evidence = Evidence(
+            self._diagnosis(cut, scores, seeds),
+            self._reference,
+            cut.windows,
+            taken,
+            audible if audible.any() else ~audible,
+            lambda windows: self._screen(cut._replace(windows=windows))[1],
+            lambda windows: self._logits(self._scores(windows, seeds), seeds),
+        )
+        names = [cut.sensors[index] for index in taken]
+        found = evidence.timeline(self._logits(scores, seeds)), *evidence.comparison()
+        return Explanation(evidence.diagnosis, names, self.sample_rate, self.window, *found)
+
+    def apply(self, windows: ArrayLike) -> jax.Array:
+        """Probabilities (windows, classes) from raw (windows, sensors, window) at the run's rate.
+
+        It is pure, so it works under `jit`, `grad` and `jax.export`. It checks no novelty.
+        """
+        windows, shape = jnp.asarray(windows, "f4"), (len(self.sensors), self.window)
+        if windows.shape[1:] != shape:
+            raise InputError(
+                f"Windows must be (windows, {shape[0]}, {shape[1]}), not {windows.shape}."
+            )
+        return jax.nn.softmax(self._logits(self._pure.scores(windows), tuple(self.seeds)))
 
     @device_memory(_MEMORY_FIX)
     def features(
@@ -127,8 +184,8 @@ class Model:
         each = [np.mean(self._classifier.scores(x, seeds), 0) for x in self._outputs(windows)]
         return np.concatenate(each)
 
-    def _logits(self, scores: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
-        """Calibrated (windows, classes)."""
+    def _logits(self, scores: Any, seeds: tuple[int, ...]) -> np.ndarray:
+        """Calibrated (windows, classes), from NumPy's or JAX's scores."""
         return self._classifier.logits(scores, len(self.classes)) / (self._temperature(seeds) or 1)
 
     def _temperature(self, seeds: tuple[int, ...]) -> float | None:

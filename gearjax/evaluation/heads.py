@@ -83,7 +83,8 @@ class Classifier:
         """One seed's towers, combined. It takes JAX's arrays too, if the head does."""
         head, towers = make(self.part), _towers(outputs, place)
         states = self.states.get(place) or [{} for _ in towers]
-        with blaming(f"The head {self.part.name} failed", "Check its scores(state, tower)."):
+        fix = "Check its scores(state, tower). For model.apply, it must compute with jax.numpy."
+        with blaming(f"The head {self.part.name} failed", fix):
             each = list(map(head.scores, states, towers))
             if len(each) == 1:
                 return each[0]

@@ -56,7 +56,7 @@ class Reference(NamedTuple):
     shape: np.ndarray  # (sensors, states, bins) in dB
     level: np.ndarray  # (sensors, states) in dB
     radius: np.ndarray  # (sensors,)
-    whitening: np.ndarray  # (sensors, bins, bins); triangular, so the top bins can be left off
+    whitening: np.ndarray  # (sensors, bins, compared); triangular, so top bins can be left off
     scatter: np.ndarray  # (sensors,): the distance that few single windows pass
     shape_spread: np.ndarray  # (sensors, bins): one window's deviation in dB
     level_spread: np.ndarray  # (sensors,): the same
@@ -79,8 +79,9 @@ class Reference(NamedTuple):
         present = np.ones(len(self.lull), bool) if present is None else present
         silence = _silence(self.lull, profile.lull, present)
         profile = _heard(profile, silence)
-        count, bins = len(profile.level), self.shape.shape[-1]
-        compared = bins if whole_band else profiles.alias_free(bins)
+        count, (_, bins, compared) = len(profile.level), self.whitening.shape
+        if not whole_band:
+            compared = min(compared, profiles.alias_free(bins))
         mean = profile.shape.mean(0)
 
         distances = _distances(mean, self.shape, self.whitening[..., :compared])
@@ -112,9 +113,16 @@ class Reference(NamedTuple):
 
 
 def fit(
-    train: Sequence[Example], validation: Sequence[Example], length: int, gain_db: float = 0
+    train: Sequence[Example],
+    validation: Sequence[Example],
+    length: int,
+    gain_db: float = 0,
+    band: float = 1,
 ) -> Reference:
-    """`length` is a window's samples, and `gain_db` how far training varied their level."""
+    """`length` is a window's samples, and `gain_db` how far training varied their level.
+
+    Only the lowest `band` of the spectrum, from 0 to 1, is compared.
+    """
     usual = [np.median(_alive(x.profile).lull, 0) for x in train]
     lull = np.min(usual, 0)
     train, validation = (
@@ -129,7 +137,7 @@ def fit(
 
     residuals = np.concatenate([_residuals(x.profile.shape) for x in states])
     least = profiles.least_variance(length)
-    each = [_whitening(residuals[:, sensor], least) for sensor in range(len(lull))]
+    each = [_whitening(residuals[:, sensor], least, band) for sensor in range(len(lull))]
     whitening, scatter, shape_spread = map(np.array, zip(*each, strict=True))
 
     known = [*train, *validation]
@@ -193,17 +201,19 @@ def _residuals(values: np.ndarray) -> np.ndarray:
     return (values[1:] - earlier) * np.sqrt(before / (before + 1))
 
 
-def _whitening(residuals: np.ndarray, least: float) -> tuple[np.ndarray, float, np.ndarray]:
+def _whitening(
+    residuals: np.ndarray, least: float, band: float
+) -> tuple[np.ndarray, float, np.ndarray]:
     """One sensor's `whitening`, `scatter` and `shape_spread`, from (windows, bins)."""
     count, bins = residuals.shape
     measured = residuals.T @ residuals / max(1, count)
     shrinkage = max(_SHRINKAGE, bins / (bins + count))
     variance = max(least, np.trace(measured) / bins)
     covariance = (1 - shrinkage) * measured + shrinkage * variance * np.eye(bins)
-    whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
+    whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T[:, : max(1, int(band * bins))]
     # What each window would score, had the covariance been measured without it.
     inside = ((residuals @ whitening) ** 2).sum(1)
-    outside = inside / (1 - inside * (1 - shrinkage) / max(1, count)) / bins
+    outside = inside / (1 - inside * (1 - shrinkage) / max(1, count)) / whitening.shape[1]
     unit = max(outside.sum() / max(1, count), least / variance / 2) if count else 2.0
     scatter = np.quantile(outside / unit, 0.99) if count else 2.0
     return whitening / np.sqrt(unit), scatter, np.sqrt(np.diag(covariance))

@@ -56,7 +56,9 @@ class Screening:
             ]
 
         train, validation = examples(data.fold.train), examples(data.fold.validation)
-        return novelty.fit(train, validation, data.window, gain_db)
+        band, rate = data.dataset.band, data.dataset.sample_rate
+        recorded = 2 * band / rate if band and rate else 1  # above it there is only filler
+        return novelty.fit(train, validation, data.window, gain_db, recorded)
 
     def metrics(self, fitted: Fitted, test: Test) -> dict[str, np.ndarray]:
         """(seeds,) by their columns in the results."""

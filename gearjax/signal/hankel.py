@@ -63,6 +63,11 @@ def auto_rank(values: Array) -> Array:
 
 @partial(jax.jit, static_argnames="rank")
 def _traced(x: Array, rank: int | str) -> Array:
+    return _differentiable(x, rank)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _differentiable(x: Array, rank: int | str) -> Array:
     size = _chunk_size(x.shape[-1], rank)
     lifted = jax.custom_batching.custom_vmap(
         lambda x: in_chunks(partial(_denoise, rank=rank), x, size)
@@ -70,6 +75,31 @@ def _traced(x: Array, rank: int | str) -> Array:
     # A plain vmap would lose the chunks, and run every branch of the conditionals.
     lifted.def_vmap(lambda _size, _batched, x: (lifted(x), True))
     return lifted(x)
+
+
+@_differentiable.defjvp
+def _derivative(
+    rank: int | str, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    """Lanczos' loops have none, so it comes from each window's whole eigendecomposition."""
+    smooth = partial(in_chunks, partial(_first_order, rank=rank), size=1)
+    return _traced(primals[0], rank), jax.jvp(smooth, primals, tangents)[1]
+
+
+def _first_order(x: Array, rank: int | str) -> Array:
+    """`_denoise` to first order around (chunk, time). Only turns across the cut matter."""
+    matrix = _matrix(x)
+    gram = lanczos.einsum("bik,bjk->bij", matrix, matrix)
+    energies, vectors = jnp.linalg.eigh(lax.stop_gradient(gram))
+    values = jnp.sqrt(jnp.maximum(energies[:, ::-1], 0))
+    count = auto_rank(values)[:, None] if isinstance(rank, str) else jnp.full((len(x), 1), rank)
+    kept = jnp.arange(energies.shape[-1])[::-1] < count
+    gaps = energies[:, :, None] - energies[:, None]
+    across = kept[:, :, None] & ~kept[:, None] & (gaps > 0)
+    change = lanczos.einsum("bij,bjk->bik", gram - lax.stop_gradient(gram), vectors)
+    turns = lanczos.einsum("bji,bjk->bik", vectors, change) / jnp.where(across, gaps, jnp.inf)
+    turned = vectors.mT + lanczos.einsum("bik,bjk->bij", turns, vectors)
+    return _project(x, turned * kept[..., None])
 
 
 def _chunk_size(length: int, rank: int | str) -> int:

@@ -1,0 +1,71 @@
+"""The whole model as JAX operations: what `Model.apply` traces."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from gearjax.data import rates
+from gearjax.evaluation.heads import Classifier
+from gearjax.runs.manifest import Card
+from gearjax.signal import hankel_denoise
+from gearjax.training.ensemble import Ensemble, Inferred
+from gearjax.training.step import Variables
+
+
+@dataclass(frozen=True, eq=False)
+class Pure:
+    card: Card
+    ensemble: Ensemble
+    classifier: Classifier
+    refuse_edits: Callable[[], None]  # called whenever the network is traced
+
+    def scores(self, windows: Array) -> Array:
+        """The head's (windows, scores), by all seeds, from raw (windows, sensors, time)."""
+        if jax.export.is_symbolic_dim(windows.shape[0]):  # layers need to know their batch's size
+            return lax.map(lambda one: self.scores(one[None])[0], windows)
+        outputs = self._compiled(self.ensemble.variables, windows)
+        each = [self.classifier.seed_scores(outputs, x) for x in self.ensemble.places]
+        return jnp.stack(each).mean(0)
+
+    @cached_property
+    def _compiled(self) -> Callable[[Variables, Array], Inferred]:
+        return jax.jit(self._outputs)
+
+    def _outputs(self, variables: Variables, windows: Array) -> Inferred:
+        with jax.core.eval_context():
+            self.refuse_edits()
+        steps, card = self.ensemble.preprocess, self.card
+        x = windows[:, steps.sensors, :]
+        x -= x[..., :1]  # so that a flat line is exactly zero
+        if card.band and card.sample_rate:
+            x = _confined(x, card.band / (card.sample_rate / 2))
+        x = x[..., : steps.length]
+        x -= x.mean(-1, keepdims=True)
+        if steps.rank is not None:
+            x = hankel_denoise(x, rank=steps.rank)
+        inputs = steps.inputs(self.ensemble.scalers, x)
+
+        def run(own: Variables) -> Inferred:
+            outputs: Any = self.ensemble.network.apply(own, *inputs)
+            return Inferred(outputs.logits, outputs.features, outputs.weights)
+
+        return lax.map(run, variables)
+
+
+def _confined(x: Array, stop: float) -> Array:
+    """As `rates.resample` confines (..., time) to a band, but with the same noise every time."""
+    taps = rates.low_pass_taps(stop).astype("f4")
+
+    @partial(jnp.vectorize, signature="(t)->(t)")
+    def low_pass(row: Array) -> Array:
+        padded = jnp.pad(row, len(taps) // 2, "reflect")
+        return jnp.convolve(padded, taps, "valid", precision="highest")
+
+    kept, noise = low_pass(x), np.random.default_rng(0).standard_normal(x.shape[-2:], "f4")
+    return kept + rates.FILL * kept.std(-1, keepdims=True) * (noise - low_pass(noise))
