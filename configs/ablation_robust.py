@@ -21,9 +21,7 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
         "robust": {},
         "no_noise": {"augment.noise": 0},
         "no_crops": {"augment.crop": False},
-        "plain_welch": {"model.views": "welch"},
-        "with_envelope": {"model.views": ("spectral_shape", "envelope_spectrum")},
-        "with_stretch": {"augment.stretch": 0.1},
+        "spectral_shape": {"model.views": "spectral_shape"},
         "wdcnn_augmented": network_of("wdcnn"),
         "pcnn_gru_augmented": network_of("pcnn_gru"),
     }

@@ -49,6 +49,7 @@ VIEWS = _in(
     "envelope_spectrum",
     "welch",
     "spectral_shape",
+    "signature",
     "wavelet_packets",
     "band_energies",
 )
@@ -131,6 +132,7 @@ class Model(Section):
     sensors: Sensors = ()
     crop: Window | None = None
     views: Annotated[tuple[Annotated[Part, part(VIEWS)], ...], MANY] = (Part.of("waveform", VIEWS),)
+    centre: Literal["channel", "position"] = "channel"
     encoder: Annotated[tuple[Module | None, ...], MANY] = (None,)
     fusion_level: Literal["data", "feature", "decision"] = "feature"
     fusion: Annotated[Part, part(FUSIONS)] = Part.of("concatenate", FUSIONS)

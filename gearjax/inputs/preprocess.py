@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -27,8 +28,8 @@ class Scalers(NamedTuple):
     """What is fitted on the training set."""
 
     deviation: np.ndarray  # (sensors, 1), in the data's unit
-    mean: list[np.ndarray]  # (sensors, 1, ..., channels) for each view
-    spread: list[np.ndarray]  # the same
+    mean: list[np.ndarray]  # (sensors, 1, ..., channels) for each view, or one for each position
+    spread: list[np.ndarray]  # (sensors, 1, ..., channels) for each view
 
 
 class Inputs(NamedTuple):
@@ -44,6 +45,7 @@ class Preprocess:
     length: int
     rank: int | str | None
     views: tuple[Part, ...]
+    by_position: bool = False  # whether each position of a view has a mean of its own
 
     @classmethod
     def of(cls, settings: Settings, sensors: Sequence[str]) -> "Preprocess":
@@ -55,7 +57,8 @@ class Preprocess:
                 f"model.sensors names a sensor twice: {', '.join(chosen)}. Name each once."
             )
         rank = None if settings.denoise.rank == "off" else settings.denoise.rank
-        return cls(tuple(map(sensors.index, chosen)), settings.length, rank, settings.model.views)
+        indices, model = tuple(map(sensors.index, chosen)), settings.model
+        return cls(indices, settings.length, rank, model.views, model.centre == "position")
 
     def shapes(self) -> list[jax.ShapeDtypeStruct]:
         """Each view's shape for one window: (1, sensors, *space, channels)."""
@@ -83,11 +86,12 @@ class Preprocess:
 
     def inputs(self, scalers: Scalers, denoised: Array) -> Inputs:
         """Standardised views of (windows, sensors, length). Pure, so it also runs inside a step."""
-        return _inputs(self.views, scalers, denoised)
+        return _inputs(self.views, self.by_position, scalers, denoised)
 
     def input_chunks(self, scalers: Scalers, denoised: np.ndarray) -> Iterator[Inputs]:
         """The inputs, `CHUNK` windows at a time; the last chunk is padded."""
-        program, pieces = partial(_compiled_inputs(), self.views, scalers), chunks(denoised, CHUNK)
+        program = partial(_compiled_inputs(), self.views, self.by_position, scalers)
+        pieces = chunks(denoised, CHUNK)
         while some := list(itertools.islice(pieces, 8 * devices.cores())):
             yield from devices.dispatch(program, some)
 
@@ -96,19 +100,16 @@ class Preprocess:
         power = np.einsum("wst,wst->s", denoised, denoised, dtype=np.float64)
         deviation = _nonzero(np.sqrt(power / (len(denoised) * self.length)))[:, None]
         # In the final scalers' shapes, so that one compiled program serves both passes.
-        ones = [
-            np.ones((x.shape[1], *[1] * (x.ndim - 3), x.shape[-1]), "f4") for x in self.shapes()
-        ]
-        neutral = Scalers(deviation, [0 * x for x in ones], ones)
-        parts = map(_moments, self.input_chunks(neutral, denoised))
+        shapes = [x.shape[1:] for x in self.shapes()]
+        ones = [np.ones((x[0], *[1] * (len(x) - 2), x[-1]), "f4") for x in shapes]
+        zeros = [np.zeros(x, "f4") for x in shapes] if self.by_position else [0 * x for x in ones]
+        chunked = self.input_chunks(Scalers(deviation, zeros, ones), denoised)
+        parts = [[_moments(x, self.by_position) for x in chunk.views] for chunk in chunked]
         moments = jax.tree.map(lambda *each: np.concatenate(each)[: len(denoised)], *parts)
         return Scalers(
             deviation,
             [means.mean(0, np.float64).astype("f4") for means, _ in moments],
-            [
-                _nonzero(np.sqrt(means.var(0, np.float64) + variances.mean(0, np.float64)))
-                for means, variances in moments
-            ],
+            [_spread(means, variances) for means, variances in moments],
         )
 
 
@@ -120,24 +121,37 @@ def chunks(array: np.ndarray, size: int) -> Iterator[np.ndarray]:
         yield np.pad(chunk, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing else chunk
 
 
-def _inputs(views: tuple[Part, ...], scalers: Scalers, denoised: Array) -> Inputs:
+def _inputs(
+    views: tuple[Part, ...], by_position: bool, scalers: Scalers, denoised: Array
+) -> Inputs:
     parts = zip(views, scalers.mean, scalers.spread, strict=True)
-    x = denoised / scalers.deviation
-    standardised = tuple((view.call(x) - mean) / spread for view, mean, spread in parts)
-    return Inputs(standardised, (denoised != 0).any(-1))
+    x, present = denoised / scalers.deviation, (denoised != 0).any(-1)
+    standardised = [(view.call(x) - mean) / spread for view, mean, spread in parts]
+    if by_position:  # a silent sensor then reads as an average one, which says nothing
+        standardised = [
+            jnp.where(jnp.expand_dims(present, range(2, each.ndim)), each, 0)
+            for each in standardised
+        ]
+    return Inputs(tuple(standardised), present)
 
 
 @cache
 def _compiled_inputs() -> Any:
-    return jax.jit(
-        _inputs, static_argnums=0, compiler_options=devices.compiler_options("preparing")
-    )
+    options = devices.compiler_options("preparing")
+    return jax.jit(_inputs, static_argnums=(0, 1), compiler_options=options)
 
 
-def _moments(inputs: Inputs) -> list[tuple]:
-    """Each window's mean and variance over space, for each view."""
-    arrays = [(np.asarray(x), tuple(range(2, x.ndim - 1))) for x in inputs.views]
-    return [(x.mean(space, keepdims=True), x.var(space, keepdims=True)) for x, space in arrays]
+def _moments(view: Array, by_position: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's mean and variance over the positions that share a mean."""
+    x = np.asarray(view)
+    shared = () if by_position else tuple(range(2, x.ndim - 1))
+    return x.mean(shared, keepdims=True), x.var(shared, keepdims=True)
+
+
+def _spread(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The deviation (sensors, 1, ..., channels) about the fitted means, from windows' moments."""
+    variance = means.var(0, np.float64) + variances.mean(0, np.float64)
+    return _nonzero(np.sqrt(variance.mean(tuple(range(1, variance.ndim - 1)), keepdims=True)))
 
 
 def _nonzero(scale: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What an encoder sees of a window. Each view maps (..., time) to (..., *space, channels)."""
 
 import math
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -55,6 +56,35 @@ def spectral_shape(x: Array, segments: tuple[int, ...] = (1024, 256)) -> Array:
     """
     spectra = [welch(x, int(segment)) for segment in np.atleast_1d(segments)]
     return jnp.concatenate([each - each.mean(-2, keepdims=True) for each in spectra], -2)
+
+
+def signature(
+    x: Array, level: float = 6, coherence: float = 2, impulses: float = 4, rhythm: float = 16
+) -> Array:
+    """The spectral shape of (..., sensors, time), and four parts that say what a shape cannot.
+
+    The arguments weigh those parts against the shape; zero leaves one out.
+    """
+    power, cross = signal.cross_spectra(x)
+    pool = partial(signal.pool_bands, bands=min(256, power.shape[-1] // 2))
+    # Widening bands resolve the low lines, which outlast noise. Even ones hold the resonances.
+    widening, even = pool(power, widening=True) + _FLOOR**4, pool(power) + _FLOOR**4
+    parts = [each - each.mean(-1, keepdims=True) for each in map(jnp.log, (widening, even))]
+    if level:
+        # Repeated, so that dropout never hides it.
+        loudness = jnp.log(jnp.mean(x**2, -1, keepdims=True) + _FLOOR**4) / 2
+        parts.append(level * jnp.repeat(loudness, 16, -1))
+    if coherence and x.shape[-2] > 1:
+        # Two sensors get the sum and the difference of the two parts, and so hold both.
+        shared = pool(cross.real + cross.imag, widening=True)
+        amplitude = jnp.sqrt(widening)
+        parts.append(coherence * shared / (amplitude * jnp.roll(amplitude, -1, -2)))
+    if impulses:
+        measures = signal.impulsiveness(x, segment=min(64, x.shape[-1] // 4))
+        parts += [impulses * each for each in measures]
+    if rhythm:
+        parts.append(rhythm * signal.envelope_correlation(x, lags=min(64, x.shape[-1] // 32)))
+    return jnp.concatenate(parts, -1)[..., None]
 
 
 def wavelet_packets(x: Array, wavelet: str = "db4", level: int = 3) -> Array:

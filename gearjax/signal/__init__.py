@@ -1,6 +1,8 @@
 """Pure, compiled functions over (..., time). They compose with `jit` and `vmap`."""
 
+from gearjax.signal.bands import cross_spectra, pool_bands
 from gearjax.signal.hankel import auto_rank, difference_spectrum, hankel_denoise, singular_values
+from gearjax.signal.impulses import envelope_correlation, impulsiveness
 from gearjax.signal.noise import add_noise
 from gearjax.signal.spectral import envelope, spectrum, stft, stft_image, welch
 from gearjax.signal.wavelets import wavelet_packets
@@ -8,9 +10,13 @@ from gearjax.signal.wavelets import wavelet_packets
 __all__ = [
     "add_noise",
     "auto_rank",
+    "cross_spectra",
     "difference_spectrum",
     "envelope",
+    "envelope_correlation",
     "hankel_denoise",
+    "impulsiveness",
+    "pool_bands",
     "singular_values",
     "spectrum",
     "stft",
