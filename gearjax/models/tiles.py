@@ -21,6 +21,7 @@ from gearjax.runtime import devices
 from gearjax.runtime.devices import fence
 
 _WINOGRAD_POINTS = 6  # more would lose precision
+_FEW_TAPS = 12
 _NARROW = 32  # columns
 
 
@@ -57,6 +58,8 @@ def convolve(
     precision: lax.PrecisionLike,
 ) -> Array:
     """(batch, *space, channels) with (*taps, channels / groups, features), without padding."""
+    if groups > 1 and kernel.shape[-2] == 1 and math.prod(kernel.shape[:-2]) <= _FEW_TAPS:
+        return _depthwise(x, kernel, strides, dilations)
     if groups > 1:
         each = jax.vmap(lambda x, own: convolve(x, own, strides, dilations, 1, precision), -2, -2)
         y = each(_split(x, x.ndim - 1, groups), _split(kernel, kernel.ndim - 1, groups))
@@ -96,6 +99,20 @@ def _sum_over_rows(narrow: Array, wide: Array, precision: lax.PrecisionLike) -> 
 
 
 product.defvjp(lambda *each: (product(*each), each[:2]), _product_backward)
+
+
+def _depthwise(x: Array, kernel: Array, strides: Sequence[int], dilations: Sequence[int]) -> Array:
+    """A sum of shifted slices: each channel's own matrix product would be too small to pay."""
+    x = fence(jnp.repeat(x, kernel.shape[-1] // x.shape[-1], -1))
+    extents = np.subtract(x.shape[1:-1], np.subtract(kernel.shape[:-2], 1) * dilations)
+    terms = []
+    for tap in np.ndindex(kernel.shape[:-2]):
+        starts = np.multiply(tap, dilations)
+        shifted = lax.slice(
+            x, [0, *starts, 0], [len(x), *(starts + extents), x.shape[-1]], [1, *strides, 1]
+        )
+        terms.append((shifted * kernel[tap][0]).astype(jnp.promote_types(x.dtype, "f4")))
+    return fence(functools.reduce(jnp.add, terms).astype(x.dtype))
 
 
 def _dilated(

@@ -13,6 +13,8 @@ from gearjax.models import InceptionTime, ResNet, Transformer, tiles
 from gearjax.models.rewrite import call_fast
 from gearjax.runtime import devices
 
+QUICKLY = {"xla_backend_optimization_level": 0}
+
 
 class Layer(nn.Module):
     function: Callable
@@ -54,8 +56,7 @@ def compare(module, x, tolerance=1e-5):
         ours, theirs = np.asarray(ours, "f4"), np.asarray(theirs, "f4")
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max())
 
-    quickly = {"xla_backend_optimization_level": 0}
-    jax.tree.map(close, *jax.jit(both, compiler_options=quickly)(variables, x))
+    jax.tree.map(close, *jax.jit(both, compiler_options=QUICKLY)(variables, x))
     program = str(jax.make_jaxpr(lambda: results(True, variables, x))())
     assert not any(slow in program for slow in ("conv_general", "reduce_window", "select_and"))
 
@@ -74,6 +75,8 @@ def conv(*arguments, kind=nn.Conv, **options):
         ((37, 3), conv(4, 3, 2, [(5, -2)], kernel_dilation=3)),
         ((37, 6), conv(4, 5, 3, feature_group_count=2)),
         ((37, 3), conv(6, 7, padding="REFLECT", feature_group_count=3)),
+        ((37, 3), conv(3, 3, 2, feature_group_count=3)),
+        ((37, 3), conv(3, 15, feature_group_count=3)),
         ((9, 3), conv(4, (4,), (2,), kind=nn.ConvTranspose)),
         ((13, 10, 2), conv(4, (5, 2), (2, 3), [(0, 3), (1, 0)])),
         ((13, 10, 4), conv(4, (3, 3), kernel_dilation=(2, 3), feature_group_count=4)),
@@ -143,6 +146,23 @@ class Mixed(nn.Module):
 
 def test_state_random_numbers_and_nested_programs(random):
     compare(Mixed(), random.normal(size=(3, 12, 2)).astype("f4"), 1e-4)
+
+
+def test_seeds_under_vmap_equal_seeds_alone(random):
+    host = Host(Layer(lambda x: nn.max_pool(nn.Conv(4, 5, 2)(x), (3,), (2,))), True)
+    x = random.normal(size=(2, 3, 32, 1)).astype("f4")
+    shapes = jax.eval_shape(host.init, jax.random.key(0), x[0])
+    variables = jax.tree.map(lambda x: random.normal(size=(2, *x.shape)).astype("f4"), shapes)
+
+    def loss(variables, x):
+        return jnp.sin(host.apply(variables, x)).sum()
+
+    def both(*arguments):
+        gradient = jax.grad(loss)
+        return jax.vmap(gradient)(*arguments), lax.map(lambda each: gradient(*each), arguments)
+
+    together, alone = jax.jit(both, compiler_options=QUICKLY)(variables, x)
+    jax.tree.map(lambda *each: np.testing.assert_allclose(*each, 1e-4, 1e-4), together, alone)
 
 
 def test_dense_layers(random):
