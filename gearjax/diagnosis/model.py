@@ -17,10 +17,11 @@ from gearjax.diagnosis.explanation import Evidence, Explanation
 from gearjax.diagnosis.guard import checker, guard
 from gearjax.diagnosis.pure import Pure
 from gearjax.diagnosis.sources import Cut, Cutter, Source
+from gearjax.diagnosis.spares import Spares
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
 from gearjax.evaluation import calibration, profiles
-from gearjax.evaluation.novelty import Finding
+from gearjax.evaluation.novelty import Finding, Reference
 from gearjax.inputs.preprocess import CHUNK
 from gearjax.runs import growth
 from gearjax.runs.fingerprints import Fingerprint
@@ -52,7 +53,9 @@ class Model:
                 "train.learning_rate."
             )
         self._refuse_edits = guard(stored, self._ensemble, head_probe)
-        self._cutter, self._reference = Cutter(card, self.window), stored.folder.reference()
+        dropped = stored.entry.settings.augment.drop_sensor > 0
+        spares = Spares(card, self._ensemble.preprocess.sensors, dropped)
+        self._cutter, self._reference = Cutter(card, self.window, spares), stored.folder.reference()
         # Its programs are traced later, and so are checked afresh.
         self._pure = Pure(
             card,
@@ -75,7 +78,7 @@ class Model:
         """Classifies each disjoint window, by all seeds together or by one, and counts the votes.
 
         `sample_rate` (Hz) overrides the file's. `sensors` picks the file's channels, in the run's
-        order, where their names differ from the run's.
+        order, where their names differ from the run's; "none" stands for one that is missing.
         """
         seeds = self._chosen(seed)
         cut = self._cutter.cut(source, sample_rate, sensors)
@@ -91,18 +94,18 @@ class Model:
         seed: int | None = None,
     ) -> Explanation:
         """`predict`'s verdict, with the evidence that `predict --explain` draws."""
-        if not self._reference:
+        seeds, cut = self._chosen(seed), self._cutter.cut(source, sample_rate, sensors)
+        taken, reference = self._heard(cut)
+        if not reference:
             raise InputError(
                 "The run has no reference to explain a verdict by. Repeat its command to add one; "
                 "nothing is trained again."
             )
-        seeds, taken = self._chosen(seed), self._ensemble.preprocess.sensors
-        cut = self._cutter.cut(source, sample_rate, sensors)
         scores = self._scores(cut.windows, seeds)
         audible = self._screen(cut)[0]
         evidence = Evidence(
             self._diagnosis(cut, scores, seeds),
-            self._reference,
+            reference,
             cut.windows,
             taken,
             audible if audible.any() else ~audible,
@@ -147,12 +150,17 @@ class Model:
 
         label = nearest = self.classes[shares.argmax()]
         unknown, reason = verdict.unknown_label(self.classes), None
-        if not (self._reference and finding):
+        taken, reference = self._heard(cut)
+        if not (reference and finding):
             reason = verdict.NOT_CHECKED
         elif finding.novelty > 1:
-            names = [cut.sensors[index] for index in self._ensemble.preprocess.sensors]
-            reason = verdict.reason(finding, self._reference, self.classes, names, self.sample_rate)
+            names = [cut.sensors[index] for index in taken]
+            reason = verdict.reason(finding, reference, self.classes, names, self.sample_rate)
             label = unknown
+        lost = tuple(cut.sensors[x] for x in self._ensemble.preprocess.sensors if x in cut.lost)
+        if lost:
+            without = f"diagnosed without sensor {lost[0]}, which is dead or missing"
+            reason = f"{without}; {reason}" if reason else without
         return Diagnosis(
             label=label,
             share=float(shares.max()),
@@ -165,19 +173,27 @@ class Model:
             reason=reason,
             novelty=finding.novelty if finding else None,
             probabilities=dict(zip(self.classes, probabilities.tolist(), strict=True)),
-            calibrated=self._temperature(seeds) is not None,
+            calibrated=self._temperature(seeds) is not None and not lost,
             silent_windows=int((~voting).sum()),
+            lost_sensors=lost,
         )
+
+    def _heard(self, cut: Cut) -> tuple[tuple[int, ...], Reference | None]:
+        """The model's sensors that the recording has, and the reference for those."""
+        taken = np.array(self._ensemble.preprocess.sensors)
+        alive = ~np.isin(taken, cut.lost)
+        return tuple(taken[alive].tolist()), self._reference.of(alive) if self._reference else None
 
     def _screen(self, cut: Cut) -> tuple[np.ndarray, Finding | None]:
         """Which windows are audible, and how novel they are together."""
-        if not self._reference:
+        taken, reference = self._heard(cut)
+        if not reference:
             return np.ones(len(cut.windows), bool), None
-        windows = cut.windows[:, self._ensemble.preprocess.sensors]
-        audible = self._reference.audible(profiles.lulls(windows))
+        windows = cut.windows[:, taken]
+        audible = reference.audible(profiles.lulls(windows))
         heard = np.flatnonzero(audible if audible.any() else ~audible)
         profile = profiles.describe(windows[heard[profiles.spaced(len(heard))]])
-        return audible, self._reference.judge(profile, whole_band=self._cutter.is_native(cut))
+        return audible, reference.judge(profile, whole_band=self._cutter.is_native(cut))
 
     def _scores(self, windows: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
         """(windows, the head's scores)."""

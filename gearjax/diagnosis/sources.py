@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Recording, Sensors, unnamed
 from gearjax.data.sensors import lone_array
+from gearjax.diagnosis.spares import Spares
 from gearjax.errors import InputError
 from gearjax.io import readers
 from gearjax.runs.manifest import Card
@@ -25,12 +26,14 @@ class Cut(NamedTuple):
     sensors: tuple[str, ...]  # as the source names them
     sample_rate: float | None  # Hz that the source states, or was taken to have
     rate_assumed: bool
+    lost: tuple[int, ...] = ()  # the sensors that are dead or missing; their samples are zero
 
 
 @dataclass(frozen=True)
 class Cutter:
     card: Card
     window: int  # samples
+    spares: Spares
 
     def cut(self, source: Source, rate: float | None, sensors: Sensors) -> Cut:
         if isinstance(source, Recording):
@@ -45,12 +48,15 @@ class Cutter:
             return self._cut_already(np.asarray(source), rate)
         else:
             channels = Channels.of(_ARRAY, source)
-        recording = channels.choose(sensors or self._matching(channels), "", sample_rate=rate)
-        if len(recording.sensors) != len(self.card.sensors):
+        chosen = sensors or self.spares.among(channels) or self._matching(channels)
+        if len(chosen) != len(self.card.sensors):
             raise InputError(
                 f"The run needs {len(self.card.sensors)} sensors, for "
                 f"{', '.join(self.card.sensors)}. Name that many."
             )
+        lost = self.spares.lost(channels, chosen)
+        alive = [x for index, x in enumerate(chosen) if index not in lost]
+        recording = channels.choose(alive, "", sample_rate=rate)
 
         signal, stated = recording.signal, recording.sample_rate
         if rate := stated or self._training_rate(channels.source):
@@ -60,8 +66,12 @@ class Cutter:
                 f"{channels.source} has {signal.shape[1]} samples at the run's rate: shorter than "
                 f"a window of {self.window}. Use a longer recording."
             )
+        names = list(recording.sensors)
+        for index in lost:
+            signal = np.insert(signal, index, 0, axis=0)
+            names.insert(index, self.card.sensors[index])
         windows = signal[:, : count * self.window].reshape(len(signal), count, -1).swapaxes(0, 1)
-        return Cut(windows, recording.sensors, rate, bool(rate and not stated))
+        return Cut(windows, tuple(names), rate, bool(rate and not stated), lost)
 
     def is_native(self, cut: Cut) -> bool:
         """Whether it came at a rate of the training files, and so met the same filters."""
@@ -97,9 +107,14 @@ class Cutter:
             raise InputError(
                 "The windows have missing or non-finite samples. Leave those windows out."
             )
+        flat = ~np.ptp(windows, axis=-1).any(0)
+        lost = tuple(np.flatnonzero(flat).tolist())
         if card.sample_rate:
             windows = resample(windows, card.sample_rate, card.sample_rate, card.band)
-        return Cut(windows, card.sensors, card.sample_rate, bool(card.sample_rate and not rate))
+        cut = Cut(windows, card.sensors, card.sample_rate, bool(card.sample_rate and not rate))
+        if lost and self.spares.cover(lost):
+            return cut._replace(windows=np.where(flat[:, None], 0, windows), lost=lost)
+        return cut
 
     def _matching(self, channels: Channels) -> Sensors:
         """By name; where either side has no names, by position, if the layout leaves no doubt."""

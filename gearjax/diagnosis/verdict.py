@@ -32,6 +32,7 @@ class Diagnosis:
     probabilities: dict[str, float]  # the windows' mean, given that the class is a trained one
     calibrated: bool  # whether validation data has scaled them
     silent_windows: int
+    lost_sensors: tuple[str, ...] = ()  # dead or missing, and done without
 
 
 def unknown_label(classes: Sequence[str]) -> str:

@@ -64,6 +64,12 @@ class Reference(NamedTuple):
     level_margin: float  # dB
     lull: np.ndarray  # (sensors,): the quietest recording's usual one
 
+    def of(self, sensors: np.ndarray) -> "Reference":
+        """For some of the sensors, chosen by a (sensors,) mask."""
+        common = ("label", "windows", "level_range", "level_margin")
+        own = {name: x[sensors] for name, x in self._asdict().items() if name not in common}
+        return self._replace(level_range=self.level_range[:, sensors], **own)
+
     def audible(self, lulls: np.ndarray, present: np.ndarray | None = None) -> np.ndarray:
         """(windows,) from (windows, sensors): False where a sensor falls silent for a frame."""
         return _silence(self.lull, lulls, present) <= 1

@@ -1,7 +1,7 @@
 """A fold's novelty reference, and how well it tells the fold's strangers from known recordings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,10 +32,13 @@ class Subject(NamedTuple):
     data: FoldData
     sensors: tuple[int, ...]
     gain_db: float
+    adapted: tuple[int, ...] = ()  # a class for each unlabelled window that the model learnt from
 
     @classmethod
-    def of(cls, trial: Trial) -> "Subject":
-        return cls(trial.data, trial.preprocess.sensors, trial.settings.augment.gain_db)
+    def of(cls, fitted: Fitted) -> "Subject":
+        trial = fitted.trial
+        sensors, gain_db = trial.preprocess.sensors, trial.settings.augment.gain_db
+        return cls(trial.data, sensors, gain_db, _adapted(fitted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ class Screening:
 
     @cached_property
     def reference(self) -> Reference:
-        data, _, gain_db = self.subject
+        data, _, gain_db, adapted = self.subject
 
         def examples(windows: Windows) -> list[Example]:
             each = _by_recording(windows, data.window)
@@ -56,6 +59,8 @@ class Screening:
             ]
 
         train, validation = examples(data.fold.train), examples(data.fold.validation)
+        if adapted and data.fold.target:
+            train += examples(replace(data.fold.target, label=np.array(adapted)))
         band, rate = data.dataset.band, data.dataset.sample_rate
         recorded = 2 * band / rate if band and rate else 1  # above it there is only filler
         return novelty.fit(train, validation, data.window, gain_db, recorded)
@@ -89,7 +94,7 @@ class Screening:
         self, windows: Windows, groups: list[np.ndarray], samples: np.ndarray | None = None
     ) -> list[Profile]:
         """One for each group of indices. `samples` stand in for those of `windows`."""
-        data, sensors, _ = self.subject
+        data, sensors, *_ = self.subject
 
         def profile(group: np.ndarray) -> Profile:
             chosen = group[profiles.spaced(len(group))]
@@ -105,6 +110,20 @@ class Screening:
 
     def _share_unknown(self, recordings: list[Profile]) -> float:
         return float(np.mean([self._novelty(x) > 1 for x in recordings]))
+
+
+def _adapted(fitted: Fitted) -> tuple[int, ...]:
+    """The class that the first seed gives each window's recording, if the model has adapted.
+
+    Those recordings then count as known, or the condition that it adapted to would be novel.
+    """
+    data, ensemble, target = fitted.trial.data, fitted.ensemble, fitted.trial.data.fold.target
+    if not (target and fitted.trial.adapts and ensemble.places):
+        return ()
+    outputs = ensemble.infer(data.split(ensemble.preprocess, "target"))
+    scores = _SOFTMAX.seed_scores(outputs, ensemble.places[0])
+    classes = {x: scores[target.recording == x].sum(0).argmax() for x in set(target.recording)}
+    return tuple(int(classes[x]) for x in target.recording)
 
 
 def _baselines(fitted: Fitted) -> dict[str, np.ndarray]:

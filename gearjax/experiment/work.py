@@ -119,7 +119,7 @@ class Worker:
             trial.preprocess, network, weights.scalers, weights.variables, weights.finite
         )
         fitted = Fitted(trial, ensemble, history.values, history.seconds)
-        subject, folder = Subject.of(trial), self.run.model(task.entries[0]).folder
+        subject, folder = Subject.of(fitted), self.run.model(task.entries[0]).folder
         screening = self._screenings.setdefault(subject, Screening(subject))
         if not folder.has_reference:
             with self.console.stage("novelty"):

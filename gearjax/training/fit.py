@@ -98,7 +98,7 @@ def make_sources(trials: Sequence[Trial], scalers: Scalers) -> Sources:
         return Source(drawn, labels, data.condition_of(windows))
 
     labelled = source("train", data.fold.train.label)
-    if not data.fold.target or settings.train.method.name == "supervised":
+    if not trials[0].adapts:
         return Sources(labelled)
     return Sources(labelled, source("target", _guesses(trials[0], scalers)))
 

@@ -18,8 +18,8 @@ from gearjax.training.alignment import Both
 from gearjax.training.methods import Step, Supervised
 
 _DAMPED = 32  # directions in which the windows of one state vary most
-# How far apart groups must be, in the usual squared distance from a class to its nearest.
-_EACH_APART, _FARTHEST_APART = 0.1, 1.0
+_APART = 0.1  # of the usual squared distance from a class to its nearest, for any two groups
+_SPREAD = 0.25  # of the largest between classes, at most, for the farthest two groups
 _STANDARD_ERRORS = 4
 
 
@@ -60,7 +60,10 @@ def _groups(
     from sklearn.utils.extmath import randomized_svd
 
     classes, means = labels.max() + 1, _means(target, recordings)
-    usual = max(0, np.median(_distances(source, labels).min(1)))
+    known = _distances(source, labels).clip(0)
+    usual = np.median(known.min(1))
+    # Otherwise the drift of one state would pass for several classes.
+    spread = min(usual, _SPREAD * known[np.triu_indices(classes, 1)].max())
     margin = 0.0
     if len(means) > classes:  # a search among many recordings also finds chance differences
         first, second = np.array_split(_scatter(source, labels)[:: len(source) // 512 + 1], 2)
@@ -75,7 +78,7 @@ def _groups(
         sizes = np.bincount(groups)
         sure = _distances(target, groups) - margin * (1 / sizes + 1 / sizes[:, None])
         gaps = sure[np.triu_indices(count, 1)]
-        if gaps.min() > _EACH_APART * usual and gaps.max() > _FARTHEST_APART * usual:
+        if gaps.min() > _APART * usual and gaps.max() > spread:
             return groups
     return np.zeros(len(target), int)
 

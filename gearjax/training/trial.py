@@ -33,6 +33,11 @@ class Trial:
         return build.parameter_count(self.trainer.network, self.preprocess.shapes())
 
     @property
+    def adapts(self) -> bool:
+        """Whether its method gets unlabelled windows."""
+        return bool(self.data.fold.target) and self.settings.train.method.name != "supervised"
+
+    @property
     def state_bytes(self) -> int:
         """Of one seed: its weights, Adam's two moments, and the next value of each."""
         return 4 * 6 * self.parameters

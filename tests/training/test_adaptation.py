@@ -96,6 +96,12 @@ def test_matching_names_recordings_whatever_the_shares(random, held):
     np.testing.assert_array_equal(Matching().guess(source, labels, target, files + 7), truth)
 
 
+def test_matching_parts_two_classes_that_the_new_condition_brings_closer(random):
+    means, labels = random.normal(size=(2, 100)), np.repeat(range(2), 100)
+    source, target = (x * means[labels] + random.normal(size=(200, 100)) for x in (1, 0.6))
+    np.testing.assert_array_equal(Matching().guess(source, labels, target + 1, labels), labels)
+
+
 def test_the_discrepancy_is_the_textbook_one(random):
     x, y = random.normal(size=(6, 3)), random.normal(1, size=(6, 3))
     both = np.vstack([x, y])
