@@ -90,7 +90,7 @@ def _with(settings: Settings, key: str, argument: str, value: Any) -> Any:
     if len(parts) > 1:
         parts = [x for x in parts if x.takes(argument)] or parts
     written = [
-        dict(target=x.name, **(x.arguments | {argument: value})) if x in parts else x and x.plain()
+        {"target": x.name, **x.arguments, argument: value} if x in parts else x and x.plain()
         for x in listed
     ]
     return written if isinstance(current, tuple) else written[0]

@@ -35,6 +35,8 @@ def test_what_users_type_works(key, text, value):
 
 def test_an_encoders_argument_can_be_typed():
     assert typed(model__encoder__features="4,8")["model.encoder"][0]["features"] == [4, 8]
+    other = typed(model__encoder__target="gearjax.models:MultiScale")["model.encoder"]
+    assert other == [dict(target="gearjax.models:MultiScale", features=[6, 8, 12])]
 
 
 def test_a_views_argument_reaches_the_views_that_take_it():
