@@ -170,5 +170,6 @@ def _description(trial: Trial) -> tuple[Card, Tested]:
         band=dataset.band,
         recordings=tuple(dataset.recordings[index].name for index in used),
         parameters=trial.parameters,
+        layers=trial.layers,
     )
     return card, Tested(fold.test.label, origins, fold.test.start)

@@ -9,6 +9,7 @@ from gearjax.config import plugins
 from gearjax.config.plugins import Part
 from gearjax.config.sections import Model
 from gearjax.errors import InputError, blaming
+from gearjax.models import outline
 from gearjax.models.fusions import Concatenate
 from gearjax.models.network import Network
 
@@ -27,14 +28,17 @@ def network(model: Model, classes: int) -> Network:
 
 
 def parameter_count(model: Network, views: Sequence[jax.ShapeDtypeStruct]) -> int:
+    return sum(layer.parameters for layer in layers(model, views))
+
+
+def layers(model: Network, views: Sequence[jax.ShapeDtypeStruct]) -> tuple[outline.Layer, ...]:
     """Traces the model without running it, which also shows that its parts fit together."""
     fix = (
         "Check the model's parts: encoders and temporal layers are called as module(x, train=...), "
         "and a fusion as module(branches, present, train=...)."
     )
     with blaming("The model does not fit its input", fix):
-        variables = jax.eval_shape(model.init, jax.random.key(0), views)
-    return sum(x.size for x in jax.tree.leaves(variables["params"]))
+        return outline.trace(model, views)
 
 
 def _module(part: Part) -> nn.Module:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from gearjax.config import dotted
 from gearjax.config.sections import Settings
+from gearjax.models.outline import Layer
 from gearjax.runs.fingerprints import Fingerprint
 
 FORMAT = 2
@@ -72,3 +73,4 @@ class Card(Record):
     band: float | None = None  # Hz from which all were emptied, if their rates differed
     recordings: tuple[str, ...]  # the tested ones
     parameters: int
+    layers: tuple[Layer, ...] = ()  # format 1 stored none

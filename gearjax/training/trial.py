@@ -8,6 +8,7 @@ from gearjax.config.sections import Settings
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.inputs.windows import FoldData
 from gearjax.models import build
+from gearjax.models.outline import Layer
 from gearjax.training.trainer import Hyper, Trainer
 
 
@@ -29,8 +30,12 @@ class Trial:
         return Hyper.of(self.settings)
 
     @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        return build.layers(self.trainer.network, self.preprocess.shapes())
+
+    @property
     def parameters(self) -> int:
-        return build.parameter_count(self.trainer.network, self.preprocess.shapes())
+        return sum(layer.parameters for layer in self.layers)
 
     @property
     def adapts(self) -> bool:

@@ -1,0 +1,49 @@
+"""A network's layers, with their outputs and parameters, from one trace of it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+
+from gearjax.models.conv import ConvPool
+
+Path = tuple[str, ...]
+
+
+class Layer(NamedTuple):
+    name: str  # the path of its parameters
+    kind: str
+    shape: tuple[int, ...]  # of its output for one window
+    parameters: int
+
+
+def trace(network: nn.Module, views: Sequence[jax.ShapeDtypeStruct]) -> tuple[Layer, ...]:
+    """The inputs, the network's parts, and their own parts, in the order in which they end."""
+    called: dict[Path, Layer] = {}
+
+    def record(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
+        output, module = method(*args, **kwargs), context.module
+        if context.method_name != "__call__" or module.scope is None:
+            return output
+        if len(module.path) == 1 or (len(module.path) == 2 and hasattr(output, "shape")):
+            shape = jax.tree.leaves(output)[0].shape
+            # ConvPool alone keeps its channels first and its batch last.
+            shape = (*shape[1:-1], shape[0]) if isinstance(module, ConvPool) else shape[1:]
+            called[module.path] = Layer("/".join(module.path), type(module).__name__, shape, 0)
+        return output
+
+    with nn.intercept_methods(record):
+        variables = jax.eval_shape(lambda *x: network.init(*x), jax.random.key(0), views)
+    counts = dict.fromkeys(called, 0)
+    for keys, array in jax.tree.leaves_with_path(nn.unbox(variables["params"])):
+        path = tuple(key.key for key in keys[:2])
+        counts[path if path in called else path[:1]] += array.size
+
+    layers = [Layer("input", "", x.shape[1:], 0) for x in views]
+    for path, layer in called.items():
+        # A part that only passes on the output of its last layer has nothing to add.
+        repeats = layers[-1].name.startswith(f"{layer.name}/") and layers[-1].shape == layer.shape
+        if counts[path] or not repeats:
+            layers.append(layer._replace(parameters=counts[path]))
+    return tuple(layers)
