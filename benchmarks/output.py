@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gearjax.report import tables
+from gearjax.report import tables, typesetting
 from gearjax.runs import files
 from gearjax.runtime import devices
 
@@ -33,6 +33,7 @@ def write(table: pd.DataFrame, path: Path) -> None:
     processor = platform.machine()
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    text = tables.markdown(table, f"{devices.describe()}, {processor}; {', '.join(versions)}.")
-    files.write_text(path, text)
+    caption = f"{devices.describe()}, {processor}; {', '.join(versions)}."
+    made = tables.table(caption, table.iloc[:, :1], table.iloc[:, 1:])
+    files.write_text(path, typesetting.markdown(made))
     print(f"Written to {path}", flush=True)

@@ -15,6 +15,7 @@ _HOMES = {
     "load": "diagnosis",
     "load_config": "config",
     "read": "io",
+    "redraw": "experiment.redraw",
     "run": "experiment.flow",
     "stft": "signal.spectral",
     "sweep": "config",

@@ -31,6 +31,7 @@ def test_imports_go_one_way():
     graph = {name: set() for name in DEPTH}
     for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         name = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        name = "main" if file.name == "__main__.py" else name  # a command, wherever it lies
         graph[name] |= set(imported(file)) - {name}
     assert not [(x, y) for x in graph for y in graph[x] if DEPTH[y] > DEPTH[x]]
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle

@@ -23,6 +23,7 @@ from gearjax.errors import InputError, blaming, device_memory, suggest
 from gearjax.experiment import exhibits, plan
 from gearjax.experiment.work import Worker
 from gearjax.report import spreadsheets, terminal
+from gearjax.report.findings import Findings
 from gearjax.runs import directories, identity, probes
 from gearjax.runs.fingerprints import Fingerprint
 from gearjax.runs.manifest import Environment, Manifest
@@ -108,6 +109,7 @@ def _show_data(work: plan.Plan, console: Console) -> None:
 def _finish(work: plan.Plan, stored: Run, console: Console, report: bool) -> None:
     with console.stage("saving"):
         spreadsheets.write(stored)
+        findings = Findings.of(stored)
     if report:
         with console.stage("report"):
             from gearjax.report import page  # Matplotlib is slow to import
@@ -115,8 +117,8 @@ def _finish(work: plan.Plan, stored: Run, console: Console, report: bool) -> Non
             featured = stored.featured()
             if trial := work.trials.get(featured.entry.trial):
                 exhibits.save(featured, trial)
-            page.write(stored)
-    console.say("\n".join(terminal.lines(stored.results)))
+            page.write(stored, findings=findings)
+    console.say("\n".join(terminal.lines(findings)))
     console.say("Time: " + ", ".join(f"{name} {x:.1f} s" for name, x in console.seconds.items()))
     console.say(f"Results: {stored.directory / ('report.html' if report else 'results.csv')}")
 

@@ -47,7 +47,7 @@ def write(explanation: Explanation, title: str, path: Path) -> None:
 def _timeline(explanation: Explanation, shown: Shown) -> Figure:
     (probabilities, edges, novelty), rate = explanation.timeline, explanation.sample_rate
     step = explanation.window / rate if rate else 1
-    figure, (top, bottom) = style.panels(2, 1.7, columns=1, sharex=True)
+    figure, (top, bottom) = style.panels(["", ""], style.PAGE, 1.4, columns=1, sharex=True)
     names = list(explanation.diagnosis.probabilities)
     times = step * np.arange(len(probabilities) + 1)
     order = np.argsort(-np.nanmean(probabilities, 0))[:_DRAWN_CLASSES]
@@ -71,13 +71,13 @@ def _timeline(explanation: Explanation, shown: Shown) -> Figure:
 def _spectra(explanation: Explanation, shown: Shown) -> Figure:
     spectra, sensors = explanation.spectra, explanation.sensors
     columns = 1 if len(sensors) <= 2 else 2
-    figure, axes = style.panels(len(sensors), 2.1, columns, sharex=True)
+    figure, axes = style.panels([*map(shown, sensors)], style.PAGE, 1.7, columns, sharex=True)
     edges = _edges(explanation, spectra.recording.shape[-1])
-    for index, (axis, sensor) in enumerate(zip(axes, sensors, strict=True)):
+    for index, axis in enumerate(axes):
         low, high = spectra.low[index], spectra.high[index]
         usual = axis.fill_between(edges[:-1], low, high, color=style.colour(3), linewidth=1.5)
         (own,) = axis.plot(edges[:-1], spectra.recording[index], color="black", linewidth=0.9)
-        axis.set(title=shown(sensor), ylabel="Power (dB)", xlim=edges[[0, -1]])
+        axis.set(ylabel="Power (dB)", xlim=edges[[0, -1]])
     labels = ["this recording", shown(spectra.against)]
     figure.legend([own, usual], labels, loc="outside upper right", ncols=2)
     figure.supxlabel(_frequency_label(explanation), size="medium")
@@ -86,7 +86,7 @@ def _spectra(explanation: Explanation, shown: Shown) -> Figure:
 
 def _drivers(explanation: Explanation, shown: Shown) -> Figure:
     weights, sensors = explanation.drivers.weights, explanation.sensors
-    figure, (axis,) = style.panels(1, 1.1 + 0.3 * len(sensors))
+    figure, (axis,) = style.panels([""], style.PAGE, 0.9 + 0.25 * len(sensors))
     edges, limit = _edges(explanation, weights.shape[1]), np.abs(weights).max() or 1
     rows = np.arange(len(sensors) + 1) - 0.5
     mesh = axis.pcolormesh(edges, rows, weights, cmap="RdBu_r", vmin=-limit, vmax=limit)
@@ -120,5 +120,5 @@ def _frequency_label(explanation: Explanation) -> str:
 
 def _png(figure: Figure) -> str:
     """In base 64."""
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=160)
     return base64.b64encode(buffer.getvalue()).decode()

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib import font_manager
 
+_FAMILY = "STIXGeneral"  # comes with Matplotlib, suits journals, and is quick to embed
+
 
 class Lettering(NamedTuple):
     families: list[str]  # for Matplotlib's font.family; each glyph comes from the first that has it
@@ -23,7 +25,7 @@ def choose(names: Mapping[str, Iterable[str]]) -> Lettering:
         for kind, each in names.items()
         for number, name in enumerate(each, 1)
     }
-    families = list(matplotlib.rcParams["font.family"])
+    families = [_FAMILY, *matplotlib.rcParams["font.family"]]
     missing = set("".join(numbered)) - {"\n"}
     for family in families:
         missing -= _drawn_by(family, missing)

@@ -1,56 +1,84 @@
-"""What each row of the results ran on. A variant may have its own data or split."""
+"""What each model ran on. Variants, and runs, may each have their own data or split."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from gearjax.config import dotted
 from gearjax.config.sections import Data
 from gearjax.runs import identity
 from gearjax.runs.model import StoredModel
-from gearjax.runs.run import Run
 
 
-def describe(run: Run) -> pd.DataFrame:
-    """The results with two more columns: `data`, a name for people, and `test_set`, which is equal
-    only for the same source, the same split, and the very same test windows in every fold."""
-    # Where the variants choose no folder, another root only means that the data moved.
-    moved = not any(
-        "data.root" in x for x in map(dotted.flatten, run.manifest.config.variants.values())
+class _Source(NamedTuple):
+    run: int
+    data: Data
+    content: str  # the digest of its recordings
+
+
+def data_names(runs: Sequence[Sequence[StoredModel]]) -> list[list[str]]:
+    """For each model of each run, a name for people that is equal only for the same recordings."""
+    sources = [
+        [_Source(run, x.entry.settings.data, x.entry.data) for x in models]
+        for run, models in enumerate(runs)
+    ]
+    groups: list[list[_Source]] = []
+    for source in dict.fromkeys(x for each in sources for x in each):
+        if group := next((x for x in groups if _belongs(source, x)), None):
+            group.append(source)
+        else:
+            groups.append([source])
+    names = _names([group[0].data for group in groups])
+    named = {source: name for group, name in zip(groups, names, strict=True) for source in group}
+    return [[named[x] for x in each] for each in sources]
+
+
+def test_set(model: StoredModel, data_name: str) -> str:
+    """Equal only for the same recordings, the same split, and the very same test windows."""
+    data, card = model.entry.settings.data, model.card
+    cutting = data.seed, data.split, data.shares, data.window, model.entry.fold
+    tested = card.classes, card.recordings, card.sample_rate, np.array(model.tested).tolist()
+    return identity.digest([data_name, cutting, tested])
+
+
+def _belongs(source: _Source, group: list[_Source]) -> bool:
+    """The same content, or the same files read with other sensors or at another rate."""
+    if any(x.content == source.content for x in group):
+        return True
+    if any(x.data.source == source.data.source for x in group):
+        return False
+    has_files = source.data.dataset != "arrays"
+    return any(
+        _choices(x.data) == _choices(source.data) and x.data.root == source.data.root
+        for x in group
+        if has_files or x.run == source.run
     )
-    results, sections, folds = run.results, {}, defaultdict(list)
-    for model in run.models():
-        data = model.entry.settings.data
-        sections[model.entry.variant] = data = (
-            data.model_copy(update={"root": None}) if moved else data
-        )
-        for test in model.scores:
-            folds[model.entry.variant, test].append(_test_set(model, data))
-    rows = zip(results["variant"], results["test"], strict=True)
-    return results.assign(
-        data=results["variant"].map(_names(sections)),
-        test_set=[" ".join(sorted(folds[row])) for row in rows],
-    )
 
 
-def _names(variants: Mapping[str, Data]) -> dict[str, str]:
-    """Each variant's dataset, with its folder where that tells two apart."""
-    names = {}
-    for variant, own in variants.items():
-        names[variant] = own.dataset
-        roots = {x.root for x in variants.values() if x.dataset == own.dataset}
-        if own.root and len(roots) > 1:
-            last = Path(own.root).name
-            namesakes = [x for x in roots if x and Path(x).name == last]
-            names[variant] += f" ({last if len(namesakes) == 1 else own.root})"
-    return names
+def _choices(data: Data) -> list[str]:
+    return [
+        data.dataset,
+        f"speeds {', '.join(map(str, data.speeds))}" if data.speeds else "usual speeds",
+        f"loads {', '.join(map(str, data.loads))}" if data.loads else "usual loads",
+        f"seed {data.seed}",
+    ]
 
 
-def _test_set(model: StoredModel, data: Data) -> str:
-    source = data.dataset, data.root, data.loads, data.speeds, data.seed
-    cutting = data.split, data.shares, data.window, model.entry.fold
-    card = model.card.classes, model.card.recordings, model.card.sample_rate
-    return identity.digest([source, cutting, card, np.array(model.tested).tolist()])
+def _names(each: list[Data]) -> list[str]:
+    """Each one's dataset, with what tells it from its namesakes."""
+    traits = [[*_choices(x), Path(x.root or "").name] for x in each]
+    names = []
+    for own in traits:
+        namesakes = [x for x in traits if x[0] == own[0]]
+        telling = [x for at, x in enumerate(own) if x and any(y[at] != x for y in namesakes)]
+        names.append(f"{own[0]} ({'; '.join(telling)})" if telling else own[0])
+    return numbered(names)
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """Equal names get #1, #2 and so on."""
+    return [
+        f"{name} #{names[: at + 1].count(name)}" if names.count(name) > 1 else name
+        for at, name in enumerate(names)
+    ]

@@ -1,136 +1,129 @@
 """Writes a run's report.html, its figures and its tables."""
 
-import base64
-import logging
 import shlex
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
-import jinja2
-import matplotlib
 import numpy as np
 import pandas as pd
 
 from gearjax.errors import blaming
 from gearjax.report import (
     fonts,
-    origins,
+    labels,
+    layers,
+    model_figures,
+    output,
     result_figures,
     signal_figures,
-    spreadsheets,
-    statistics,
-    style,
     tables,
 )
-from gearjax.runs import files
+from gearjax.report.findings import Findings
+from gearjax.report.style import Drawing, Subject
+from gearjax.runs import files, identity
+from gearjax.runs.model import StoredModel
 from gearjax.runs.run import Run
 
 
-def write(run: Run) -> None:
-    """Draws what is finished. Needs only the run directory."""
-    config, model = run.manifest.config, run.featured()
-    results = origins.describe(run)
-    summary = statistics.summarise(results, run.reference)
-    table = tables.readable(summary)
-    title = f"{config.name} on {' and '.join(summary['data'].unique())}"
-    caption = (
-        f"{title} data, {' and '.join(summary['split'].unique())} "
-        "split. Accuracy is the mean and standard deviation over seeds."
-    )
-    if "Difference" in table:
-        caption += f" Differences are from {run.reference}, in points, paired by seed."
-    compared = summary["test"].isin(summary.loc[summary["variant"] == run.reference, "test"])
-    if apart := ", ".join(summary.loc[compared & ~summary["paired"], "variant"].unique()):
-        caption += f" Not compared with {run.reference}, as the data or the split differs: {apart}."
-    files.write_text(run.directory / "tables/summary.md", tables.markdown(table, caption))
-    files.write_text(run.directory / "tables/summary.tex", tables.latex(table, caption))
-    files.write_text(run.directory / "tables/summary.csv", spreadsheets.to_csv(summary))
+def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = None) -> None:
+    """Draws what is finished. Needs only the run directory.
 
+    `variants` get figures of their own, as do those that got them before.
+    """
+    findings, models = findings or Findings.of(run), run.scored_models()
+    config, featured, summary = run.manifest.config, run.featured(), findings.summary
+    title = f"{config.name} on {' and '.join(summary['data'].unique())}"
+    sheets = [
+        *tables.choices(findings),
+        *tables.by_test(findings),
+        tables.summary(findings, title),
+        *tables.metrics(findings),
+        tables.recall(findings),
+        tables.by_seed(findings),
+        *layers.sheets(models),
+    ]
+    output.write_tables(sheets, run.directory / "tables")
+
+    folders = _folders(run)
+    drawn = [
+        [model for model in models if model.entry.variant == name]
+        for name in findings.results["variant"].unique()
+        if name == featured.entry.variant
+        or name in variants
+        or (run.directory / "figures" / folders[name]).is_dir()
+    ]
+    drawn.sort(key=lambda own: own[0].entry != featured.entry)
+    tests = [*summary["test"], *(own[0].entry.fold for own in drawn)]
     lettering = fonts.choose(
         {
-            "class": model.card.classes,
-            "sensor": model.card.sensors,
+            "class": dict.fromkeys(x for own in drawn for x in own[0].card.classes),
+            "sensor": dict.fromkeys(x for model in models for x in model.card.sensors),
             "variant": run.variants,
-            "test": [*results["test"].unique(), model.entry.fold],
+            "test": dict.fromkeys(map(labels.readable, tests)),
         }
     )
-    with matplotlib.rc_context(style.RC | {"font.family": lettering.families}):
-        drawings = _draw(run, results, summary, lettering)
-        figures = [(x.caption, _save(x, run.directory / "figures")) for x in drawings]
-    font_notice = ""
-    if key := "; ".join(f"{shown} is {name}" for name, shown in lettering.stand_ins.items()):
-        font_notice = (
-            f"No installed font can draw some names, so the figures number them: {key}. Install "
-            "a font for their script, such as Noto Sans, and run python -m gearjax.report RUN_DIR."
-        )
-        logging.getLogger(__name__).warning(font_notice)
 
-    template = jinja2.Template(
-        Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
-    )
-    page = template.render(
+    def drawings() -> Iterator[Drawing]:
+        yield from result_figures.draw(findings, lettering)
+        yield from _of_variant(drawn[0], lettering)
+        for own in drawn[1:]:
+            folder = folders[own[0].entry.variant]
+            yield from (x._replace(name=f"{folder}/{x.name}") for x in _of_variant(own, lettering))
+
+    output.write_page(
+        "page.html",
+        findings.results,
+        lettering,
+        run.directory,
         title=title,
-        simulated=_subject(results, results["dataset"] == "simulated"),
-        random=_subject(results, results["split"] == "random"),
-        font_notice=font_notice,
+        sheets=sheets,
+        figures=output.write_figures(drawings(), lettering, run.directory / "figures"),
         # The data are described by one variant, which matters only if others have their own.
-        mixed=bool(apart) or summary["data"].nunique() > 1,
+        mixed=(findings.results.groupby("test")["test_set"].nunique() > 1).any(),
         first=run.variants[0],
         config=config,
-        card=model.card,
-        entry=model.entry,
+        card=featured.card,
+        entry=featured.entry,
         command=run.manifest.command,
-        folder=shlex.quote(run.directory.resolve().name),
-        environment=model.history.environment,
+        name=shlex.quote(run.directory.resolve().name),
+        environment=featured.history.environment,
         unfinished=sum(not run.model(entry).is_finished for entry in run.manifest.entries),
-        caption=caption,
-        summary=table,
-        name_columns=tables.name_columns(table),
         data=pd.DataFrame(run.manifest.data),
-        figures=figures,
     )
-    files.write_text(run.directory / "report.html", page)
 
 
-def _subject(results: pd.DataFrame, chosen: pd.Series) -> str:
-    """How a notice names the chosen rows; empty if there are none."""
-    if chosen.all():
-        return "These results"
-    variants = ", ".join(results.loc[chosen, "variant"].unique())
-    return f"The results of {variants}" if variants else ""
+def _folders(run: Run) -> dict[str, str]:
+    """Under figures/, by variant. A name that is no safe file name gets its digest too."""
+    slugs = {name: files.slug(name) for name in run.variants}
+    taken = [slug.casefold() for slug in slugs.values()]
+    for name, slug in slugs.items():
+        if not slug or not name.isascii() or taken.count(slug.casefold()) > 1:
+            slugs[name] = f"{slug}_{identity.digest(name)[:6]}"
+    return slugs
 
 
-def _draw(
-    run: Run, results: pd.DataFrame, summary: pd.DataFrame, lettering: fonts.Lettering
-) -> list[style.Drawing]:
-    model, shown = run.featured(), lettering.shown
-    subject = style.Subject(
+def _of_variant(models: list[StoredModel], lettering: fonts.Lettering) -> Iterator[Drawing]:
+    """From its first protocol's folds; the exhibits are of the first fold."""
+    model, shown = models[0], lettering.shown
+    subject = Subject(
         shown(model.entry.variant),
-        shown(model.entry.fold),
+        shown(labels.readable(model.entry.fold)),
         [shown(name) for name in model.card.classes],
         [shown(name) for name in model.card.sensors],
         model.card.sample_rate,
         model.entry.settings.denoise.rank != "off",
     )
-    results, summary = (
-        rows.assign(variant=rows["variant"].map(shown), test=rows["test"].map(shown))
-        for rows in (results, summary)
-    )
-    drawings = list(result_figures.draw(subject, model, results, summary))
-    if model.folder.exhibits.exists():
-        fix = "Delete it, and repeat the run's command."
-        with (
-            blaming(f"{model.folder.exhibits} is damaged", fix),
-            np.load(model.folder.exhibits) as stored,
-        ):
-            exhibits = dict(stored)
-        drawings += signal_figures.draw(subject, exhibits)
-    return drawings
-
-
-def _save(drawing: style.Drawing, folder: Path) -> str:
-    """Writes the PNG and the PDF, and returns the PNG in base 64."""
-    for kind in ("png", "pdf"):
-        with files.atomically(folder / f"{drawing.name}.{kind}") as partial:
-            drawing.figure.savefig(partial, format=kind, dpi=130)
-        drawing.figure.set_layout_engine(None)  # laying out takes longer than drawing
-    return base64.b64encode((folder / f"{drawing.name}.png").read_bytes()).decode()
+    protocol, classes = model.entry.fold.split()[0], set(model.card.classes)
+    folds = [x for x in models if x.entry.fold.split()[0] == protocol]
+    folds = [x for x in folds if set(x.card.classes) == classes]
+    yield from model_figures.draw(subject, folds)
+    if not model.folder.exhibits.exists():
+        return
+    fix = "Delete it, and repeat the run's command."
+    with (
+        blaming(f"{model.folder.exhibits} is damaged", fix),
+        np.load(model.folder.exhibits) as file,
+    ):
+        exhibits = dict(file)
+    if "maps" in exhibits:
+        yield model_figures.maps(subject, exhibits)
+    yield from signal_figures.draw(subject, exhibits)

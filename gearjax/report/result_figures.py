@@ -1,153 +1,152 @@
-"""Figures of training and of the scores."""
+"""Figures that compare variants."""
 
+import textwrap
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from gearjax.report.style import Drawing, Subject, colour, panels, series
-from gearjax.runs.model import StoredModel
+from gearjax.report import labels
+from gearjax.report.findings import Findings
+from gearjax.report.fonts import Lettering
+from gearjax.report.ranks import Ranking
+from gearjax.report.style import COLUMN, PAGE, Drawing, legend, panels, series
+
+_FEWEST_FOR_A_BOX = 5  # seeds
 
 
-def draw(
-    subject: Subject,
-    model: StoredModel,
-    results: pd.DataFrame,
-    summary: pd.DataFrame,
-) -> Iterator[Drawing]:
-    """`model` is the one shown in detail, and `subject` names it."""
-    results = results.dropna(subset="accuracy")
-    if len(results):
-        yield _boxes(results)
-        if results["test"].str.startswith("noise_").any():
-            yield _against_snr(summary)
-        yield _by_seed(results[results["test"] == results["test"].iloc[0]])
-    predictions = next(iter(model.scores.values())).predictions
-    if (finite := predictions[:, 0] >= 0).any():
-        yield _curves(subject, model.history.values[finite])
-        yield _confusion(subject, model.tested.label, predictions[finite])
+def draw(findings: Findings, lettering: Lettering) -> Iterator[Drawing]:
+    """For one run."""
+    results = named(findings.results, lettering)
+    if not len(results):
+        return
+    yield by_variant(results, results["test"].map(labels.readable).map(lettering.shown))
+    if results["test"].map(labels.snr_db).notna().any():
+        yield _against_snr(results)
+    first = results["test"].iloc[0]
+    yield _by_seed(results[results["test"] == first], lettering.shown(labels.readable(first)))
+    if weights := [name for name in findings.extras if name.startswith("weight_")]:
+        yield from _sensor_weights(results, weights, lettering)
+
+
+def named(results: pd.DataFrame, lettering: Lettering) -> pd.DataFrame:
+    """The rows that are drawn. Each variant has a `number`, for one colour in every figure."""
+    rows = results[~results["is_pair"]].dropna(subset="accuracy")
+    numbers = pd.factorize(rows["variant"])[0]
+    return rows.assign(variant=rows["variant"].map(lettering.shown), number=numbers)
+
+
+def by_variant(results: pd.DataFrame, titles: pd.Series) -> Drawing:
+    """A panel for each of the rows' titles, all on one scale."""
+    variants, tests = results["variant"].unique(), results.groupby(titles, sort=False)
+    wrapped = [textwrap.fill(title, 24) for title, _ in tests]
+    width, height = COLUMN if len(tests) == 1 else PAGE, 0.4 + 0.16 * len(variants)
+    figure, axes = panels(wrapped, width, height, extra=0.25, sharex=True, sharey=True)
+    for axis, (_, rows) in zip(axes, tests, strict=True):
+        for number, own in rows.groupby("number"):
+            scores = 100 * own["accuracy"].to_numpy()
+            if len(scores) >= _FEWEST_FOR_A_BOX:
+                low, middle, high = np.percentile(scores, [25, 50, 75])
+                xs = [middle, low, low, high, high, middle, middle]
+                ys = number + 0.35 * np.array([1, 1, -1, -1, 1, 1, -1])
+                axis.plot(xs, ys, color="black", linewidth=0.5)
+            axis.plot(scores, [number] * len(scores), linewidth=0.5, **series(number))
+        axis.grid(axis="x", alpha=0.3, linewidth=0.5)
+    axes[0].set(xlim=_percent_range(results["accuracy"]), ylim=(len(variants) - 0.4, -0.6))
+    axes[0].xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes[0].set_yticks(range(len(variants)), variants)
+    figure.supxlabel("Accuracy (%)", size="medium")
+    caption = "Test accuracy by variant. Each mark is a seed; five or more get a box of quartiles."
+    return Drawing("variants", caption, figure)
+
+
+def critical_difference(ranking: Ranking, lettering: Lettering) -> Drawing:
+    means, spans = ranking.means, ranking.alike()
+    left = (len(means) + 1) // 2
+    first_label = len(spans) * 0.5 + 1  # rows down from the axis
+    bottom = first_label + left - 0.5
+    width = COLUMN if len(means) <= 6 and max(map(len, means.index)) <= 14 else PAGE
+    figure, (axis,) = panels([""], width, 0.55 + 0.16 * bottom)
+    for place, (name, mean) in enumerate(means.items()):
+        edge, row = (1, place) if place < left else (len(means), len(means) - 1 - place)
+        depth = first_label + row
+        axis.plot([mean, mean, edge], [0, depth, depth], color="black", linewidth=0.6)
+        label, side = f" {lettering.shown(name)} ({mean:.2f}) ", "right" if edge == 1 else "left"
+        axis.text(edge, depth, label, ha=side, va="center")
+    for row, span in enumerate(spans):
+        axis.plot(span, [0.5 + 0.5 * row] * 2, linewidth=2.5, clip_on=False, **series(1))
+    axis.set(xlim=(0.97, len(means) + 0.03), ylim=(bottom, 0), yticks=[])
+    axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axis.xaxis.set(ticks_position="top", label_position="top")
+    axis.set_xlabel(f"Mean rank (critical difference {ranking.critical:.2f})")
+    axis.spines[["left", "bottom"]].set_visible(False)
+    axis.spines["top"].set_visible(True)
+    caption = (
+        f"Mean ranks over {ranking.columns} columns. A bar joins methods that the tests of "
+        f"Friedman (p = {ranking.p:.2g}) and Nemenyi do not tell apart at 5 %. Both take the "
+        "columns to be independent, which the tests of one dataset are not."
+    )
+    return Drawing("critical_difference", caption, figure)
 
 
 def _percent_range(accuracy: pd.Series) -> tuple[float, float]:
     """Limits that never run far past 100, even when all seeds tie."""
     margin = max(5 * np.ptp(accuracy), 0.2)
-    return 100 * accuracy.min() - 2 * margin, 100 * accuracy.max() + margin
+    return 100 * accuracy.min() - margin, 100 * accuracy.max() + margin
 
 
-def _boxes(results: pd.DataFrame) -> Drawing:
-    variants, tests = list(results["variant"].unique()), results.groupby("test", sort=False)
-    figure, axes = panels(len(tests), 1 + 0.28 * len(variants), sharey=True)
-    for axis, (test, rows) in zip(axes, tests, strict=True):
-        scores = [100 * rows.loc[rows["variant"] == name, "accuracy"] for name in variants]
-        axis.boxplot(
-            scores,
-            orientation="horizontal",
-            widths=0.6,
-            showfliers=False,
-            manage_ticks=False,
-            medianprops=dict(color="black"),
-        )
-        for index, own in enumerate(scores):
-            axis.plot(own, [index + 1] * len(own), linestyle="", markersize=4, **series(index))
-        axis.set(
-            title=test,
-            xlabel="Accuracy (%)",
-            xlim=_percent_range(rows["accuracy"]),
-            ylim=(len(variants) + 0.6, 0.4),
-        )
-        axis.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes[0].set_yticks(np.arange(len(variants)) + 1, variants)
-    return Drawing("variants", "Test accuracy by variant; each mark is a seed.", figure)
-
-
-def _against_snr(summary: pd.DataFrame) -> Drawing:
-    levels = summary["test"].str.extract(r"^noise_(.+)db$")[0].astype(float)
+def _against_snr(results: pd.DataFrame) -> Drawing:
+    levels = results["test"].map(labels.snr_db).astype(float)
     ticks = sorted(levels.dropna().unique())
     beyond = ticks[-1] + max(3, (ticks[-1] - ticks[0]) / 4)  # where the clean test stands
-    points = summary.assign(snr=levels.mask(summary["test"] == "clean", beyond)).dropna(
-        subset="snr"
-    )
-    figure, (axis,) = panels(1, 3.6)
-    variants, marks = points.groupby("variant", sort=False), []
-    for index, (_, rows) in enumerate(variants):
-        rows = rows.sort_values("snr")
-        marks.append(
-            axis.errorbar(
-                rows["snr"],
-                100 * rows["mean"],
-                100 * rows["std"].fillna(0),
-                capsize=2,
-                **series(index),
-            )
-        )
-    axis.set_xticks([*ticks, beyond], [*(f"{x:g}" for x in ticks), "clean"])
+    results = results.assign(snr=levels.mask(results["test"] == "clean", beyond))
+    figure, (axis,) = panels([""], COLUMN, 2.2)
+    marks = {}
+    for (number, name), rows in results.dropna(subset="snr").groupby(["number", "variant"]):
+        scores = 100 * rows.groupby("snr")["accuracy"].agg(["mean", "std"]).fillna(0)
+        bars = axis.errorbar(scores.index, scores["mean"], scores["std"], **series(number))
+        marks[name] = bars.lines[0]
+    axis.set_xticks([*ticks, beyond], [*map(labels.number, ticks), "clean"])
     axis.set(xlabel="SNR of the test windows (dB)", ylabel="Accuracy (%)", ylim=(0, 102))
-    axis.grid(axis="y", alpha=0.3)
-    figure.legend(marks, [name for name, _ in variants], loc="outside right center")
+    axis.grid(axis="y", alpha=0.3, linewidth=0.5)
+    legend(figure, [*marks.values()], [*marks])
     return Drawing(
         "snr", "Accuracy under white noise: mean and standard deviation over seeds.", figure
     )
 
 
-def _by_seed(results: pd.DataFrame) -> Drawing:
-    figure, (axis,) = panels(1, 2.8)
-    variants = results.groupby("variant", sort=False)
-    marks = [
-        axis.plot(rows["seed"], 100 * rows["accuracy"], linewidth=0.6, **series(index))[0]
-        for index, (_, rows) in enumerate(variants)
-    ]
+def _by_seed(results: pd.DataFrame, test: str) -> Drawing:
+    figure, (axis,) = panels([""], COLUMN, 1.9)
+    marks = {
+        name: axis.plot(rows["seed"], 100 * rows["accuracy"], linewidth=0.6, **series(number))[0]
+        for (number, name), rows in results.groupby(["number", "variant"])
+    }
     axis.set(xlabel="Seed", ylabel="Accuracy (%)", ylim=_percent_range(results["accuracy"]))
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.legend(marks, [name for name, _ in variants], loc="outside right center")
-    return Drawing("seeds", f"Accuracy of each seed on the {results['test'].iloc[0]} test.", figure)
+    legend(figure, [*marks.values()], [*marks])
+    return Drawing("seeds", f"Accuracy of each seed. Test: {test}.", figure)
 
 
-def _curves(subject: Subject, history: np.ndarray) -> Drawing:
-    """`history` is (seeds, epochs, 4): loss and accuracy, of training and then of validation."""
-    history = history * [1, 100, 1, 100]
-    epochs = np.arange(history.shape[1]) + 1
-    figure, axes = panels(2, 2.8)
-    for column, (axis, label) in enumerate(zip(axes, ["Loss", "Accuracy (%)"], strict=True)):
-        for index, split in enumerate(["training", "validation"]):
-            values = history[..., 2 * index + column]
-            if np.isfinite(values).any():
-                axis.plot(epochs, values.mean(0), label=split, markersize=2, **series(index))
-                axis.fill_between(
-                    epochs,
-                    values.min(0),
-                    values.max(0),
-                    color=colour(index),
-                    alpha=0.2,
-                    linewidth=0,
-                )
-        axis.set(xlabel="Epoch", ylabel=label)
-        axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes[0].legend(loc="upper right")
-    return Drawing(
-        "curves",
-        f"Training of {subject.variant}, by its softmax: mean and range over seeds.",
-        figure,
-    )
-
-
-def _confusion(subject: Subject, labels: np.ndarray, predictions: np.ndarray) -> Drawing:
-    """`labels` are (windows,), and `predictions` (seeds, windows)."""
-    classes = subject.classes
-    counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (labels, predictions), 1)
-    shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    figure, (axis,) = panels(1, min(2.6 + 0.25 * len(classes), 9))
-    shown = axis.imshow(shares, "Blues", vmin=0, vmax=100, interpolation="none")
-    for row, column in np.argwhere(counts) if len(classes) <= 20 else ():
-        share = shares[row, column]
-        ink = "white" if share > 55 else "black"
-        axis.text(column, row, f"{share:.1f}", ha="center", va="center", color=ink, size=7)
-    axis.set_xticks(range(len(classes)), classes, rotation=40, ha="right", rotation_mode="anchor")
-    axis.set_yticks(range(len(classes)), classes)
-    axis.set(xlabel="Predicted class", ylabel="True class")
-    figure.colorbar(
-        shown, cax=axis.inset_axes((1.04, 0, 0.04, 1)), label="Share of the true class (%)"
-    )
-    caption = f"Confusion of {subject.variant} on the {subject.fold} test, over all seeds."
-    return Drawing("confusion", caption, figure)
+def _sensor_weights(
+    results: pd.DataFrame, weights: list[str], lettering: Lettering
+) -> Iterator[Drawing]:
+    means = results.groupby(["variant", "test"], sort=False)[weights].mean().dropna(how="all")
+    if not len(means):
+        return
+    variants, tests = (means.index.unique(level) for level in ("variant", "test"))
+    width, height = COLUMN if len(variants) == 1 else PAGE, 0.4 + 0.18 * len(tests)
+    figure, axes = panels(variants, width, height, extra=0.25, sharex=True, sharey=True)
+    for axis, variant in zip(axes, variants, strict=True):
+        shares = means.loc[variant].reindex(tests).fillna(0).to_numpy()
+        starts = shares.cumsum(1) - shares
+        bars = [
+            axis.barh(range(len(tests)), share, left=start, color=series(index)["color"])
+            for index, (share, start) in enumerate(zip(shares.T, starts.T, strict=True))
+        ]
+        axis.set_xlabel("Weight")
+    axes[0].set_yticks(range(len(tests)), [lettering.shown(labels.readable(x)) for x in tests])
+    axes[0].set_ylim(len(tests) - 0.4, -0.6)
+    legend(figure, bars, [lettering.shown(name.removeprefix("weight_")) for name in weights])
+    caption = "The weight that the fusion gives each sensor: the mean over windows and seeds."
+    yield Drawing("sensor_weights", caption, figure)

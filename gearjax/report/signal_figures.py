@@ -1,21 +1,56 @@
-"""Figures of the data and of what the network makes of it, from a run's exhibits."""
+"""Figures of the data, from a run's exhibits. NumPy computes them, so nothing is compiled."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.lib.stride_tricks import sliding_window_view
 
-from gearjax.report.style import Drawing, Subject, colour, panels, series
+from gearjax.report import labels
+from gearjax.report.style import COLUMN, PAGE, Drawing, Subject, colour, legend, panels
 
 _MOST_SENSORS, _MOST_CLASSES = 4, 20
+_SEGMENT, _FRAMES = 128, 64  # as in the spectrogram view
+_DEEPEST = 80  # dB below the peak
 
 
 def draw(subject: Subject, exhibits: dict[str, np.ndarray]) -> Iterator[Drawing]:
     """`subject` is that of the model which the exhibits come from."""
-    for figure in (_waveforms, _spectra, _denoising, _spectrograms):
-        yield figure(subject, exhibits)
-    if "maps" in exhibits:
-        yield _maps(subject, exhibits)
+    examples = exhibits["examples"][:_MOST_CLASSES]  # (classes, windows, sensors, time)
+    yield _waveforms(subject, examples[:, 0, :_MOST_SENSORS])
+    yield _spectra(subject, examples[:, :, :_MOST_SENSORS])
+    if subject.denoises:
+        yield _denoising(subject, exhibits)
+    windows = {"stft": examples[:, 0, exhibits["sensor"]]}
+    if "denoised_examples" in exhibits:
+        denoised = exhibits["denoised_examples"][:_MOST_CLASSES]
+        windows = {"stft": windows["stft"][:, : denoised.shape[-1]], "stft_denoised": denoised}
+    levels = _decibels(np.stack([_spectrogram(x) for x in windows.values()]))
+    limits = np.percentile(levels, 2), levels.max()
+    for name, images in zip(windows, levels, strict=True):
+        figure = _spectrograms(subject, images, windows[name].shape[-1], limits)
+        state = "as recorded" if name == "stft" else "denoised, on the same scale"
+        sensor = subject.sensors[exhibits["sensor"]]
+        yield Drawing(name, f"STFT of a window from sensor {sensor}, {state}.", figure)
+
+
+def _amplitudes(frames: np.ndarray) -> np.ndarray:
+    """(..., time // 2): a sine's own amplitude, under a Hann window."""
+    taper = np.hanning(frames.shape[-1] + 1)[:-1]
+    return 2 * np.abs(np.fft.rfft(frames * taper))[..., : len(taper) // 2] / taper.sum()
+
+
+def _spectrogram(windows: np.ndarray) -> np.ndarray:
+    """(classes, frequencies, frames) from (classes, time)."""
+    padded = np.pad(windows, [(0, 0), (_SEGMENT // 2, _SEGMENT // 2)])
+    centres = np.linspace(0, windows.shape[-1], _FRAMES, endpoint=False).astype(int)
+    return _amplitudes(sliding_window_view(padded, _SEGMENT, -1)[:, centres]).mT
+
+
+def _decibels(amplitudes: np.ndarray) -> np.ndarray:
+    floor = (amplitudes.max() or 1) * 10 ** (-_DEEPEST / 20)
+    return 20 * np.log10(np.maximum(amplitudes, floor))
 
 
 def _time(subject: Subject, samples: int) -> tuple[np.ndarray, str]:
@@ -30,107 +65,99 @@ def _nyquist(subject: Subject) -> tuple[float, str]:
     return 0.5, "Frequency (cycles per sample)"
 
 
-def _stacked(subject: Subject, x: np.ndarray, label: str, traces: np.ndarray, quantity: str) -> Any:
-    """One panel a sensor, with the classes of (classes, sensors, x) one below the other."""
-    classes, sensors = subject.classes[:_MOST_CLASSES], subject.sensors[:_MOST_SENSORS]
-    figure, axes = panels(len(sensors), 1 + 0.42 * len(classes), columns=2)
-    for axis, sensor, rows in zip(axes, sensors, traces.swapaxes(0, 1), strict=False):
-        spacing = float(f"{np.ptp(rows):.2g}")
-        for index, row in enumerate(rows[: len(classes)]):
-            axis.plot(x, row - index * spacing, color=colour(index), linewidth=0.5)
-        axis.set_yticks(-spacing * np.arange(len(classes)), classes)
-        axis.set(title=f"{sensor}: {quantity.format(spacing)}", xlabel=label, xlim=(x[0], x[-1]))
+def _stacked(subject: Subject, x: np.ndarray, traces: np.ndarray, names: tuple[str, str]) -> Figure:
+    """A panel for each sensor, in which the classes of (classes, sensors, x) share a scale.
+
+    They are rows of one axis, which is several times faster to draw than an axis each.
+    """
+    classes, sensors = subject.classes[: len(traces)], subject.sensors[: traces.shape[1]]
+    width = COLUMN if len(sensors) == 1 else PAGE
+    height = 0.5 + min(0.42, 8 / len(classes) / ((len(sensors) + 1) // 2)) * len(classes)
+    figure, axes = panels([f"sensor {x}" for x in sensors], width, height, columns=2)
+    for axis, rows, (low, high) in zip(axes, traces.swapaxes(0, 1), _limits(traces), strict=True):
+        spacing = 1.3 * (high - low)
+        offsets = -spacing * np.arange(len(classes))
+        for index, (name, row, offset) in enumerate(zip(classes, rows, offsets, strict=True)):
+            axis.plot(x, row + offset, color=colour(index), linewidth=0.35)
+            axis.text(
+                x[-1], high + offset, name, ha="right", va="baseline", size=7, in_layout=False
+            )
+        ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+        ticks = ticks[(low <= ticks) & (ticks <= high)][[0, -1]]
+        if ticks[0] < 0 < ticks[1]:
+            ticks = np.abs(ticks).min() * np.array([-1, 1])
+        texts = [labels.number(tick) for tick in ticks] * len(classes)
+        axis.set_yticks((offsets[:, None] + ticks).ravel(), texts, size=7)
+        axis.set(xlabel=names[0], ylabel=names[1], xlim=(x[0], x[-1]))
+        axis.set_ylim(low + offsets[-1] - 0.05 * spacing, high + 0.2 * spacing)
     return figure
 
 
-def _waveforms(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
-    windows = exhibits["examples"][:, 0]
-    quantity = "amplitude, rows {:g} sensor units apart"
-    figure = _stacked(subject, *_time(subject, windows.shape[-1]), windows, quantity)
+def _limits(traces: np.ndarray) -> np.ndarray:
+    """(sensors, 2). Sensors share them too, unless their sizes suggest other units."""
+    lows, highs = traces.min((0, 2)), traces.max((0, 2))
+    if np.ptp(traces) <= 4 * np.min(highs - lows):
+        lows[:], highs[:] = traces.min(), traces.max()
+    return np.stack([lows, np.where(highs > lows, highs, lows + 1)], 1)
+
+
+def _waveforms(subject: Subject, windows: np.ndarray) -> Drawing:
+    time, label = _time(subject, windows.shape[-1])
+    figure = _stacked(subject, time, windows, (label, "Amplitude (sensor units)"))
     return Drawing("waveforms", "A training window of each class and sensor.", figure)
 
 
-def _spectra(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
-    spectra, (top, label) = exhibits["spectra"], _nyquist(subject)
+def _spectra(subject: Subject, examples: np.ndarray) -> Drawing:
+    spectra, (top, label) = np.sqrt(np.mean(_amplitudes(examples) ** 2, 1)), _nyquist(subject)
+    levels = np.stack([_decibels(x) for x in spectra.swapaxes(0, 1)], 1)
     frequencies = np.linspace(0, top, spectra.shape[-1], endpoint=False)
-    figure = _stacked(
-        subject, frequencies, label, spectra, "amplitude, rows {:g} sensor units apart"
-    )
+    figure = _stacked(subject, frequencies, levels, (label, "Amplitude (dB re 1 sensor unit)"))
     return Drawing("spectra", "Amplitude spectra, averaged over eight training windows.", figure)
 
 
 def _denoising(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
-    figure, (values, differences, window) = panels(3, 2.6)
+    titles = ["Singular values", "Their difference spectrum", "The window"]
+    figure, (values, differences, window) = panels(titles, PAGE, 1.7)
     rank, denoised = int(exhibits["rank"]), exhibits["denoised"]
     for axis, key, label in [
-        (values, "singular_values", "Singular value (sensor units)"),
-        (differences, "differences", "Energy difference (share)"),
+        (values, "singular_values", "Value (sensor units)"),
+        (differences, "differences", "Share of the energy"),
     ]:
         axis.plot(np.arange(len(exhibits[key])) + 1, exhibits[key], color=colour(0))
-        axis.axvline(rank, color=colour(1), linestyle="--", label=f"rank {rank}")
+        cut = axis.axvline(rank, color=colour(1), linestyle="--")
         axis.set(xlabel="Order", ylabel=label)
-        axis.legend(loc="upper right")
     differences.set_xlim(0, min(max(2 * rank, 20), len(exhibits["differences"])))
     time, label = _time(subject, min(len(denoised), 256))
-    before = exhibits["examples"][-1, 0, exhibits["sensor"]]
-    window.plot(time, before[: len(time)], color=colour(3), label="before")
-    window.plot(time, denoised[: len(time)], color=colour(0), linewidth=0.7, label="after")
+    before = exhibits["examples"][-1, 0, exhibits["sensor"], : len(denoised)]
+    before = before - before.mean()
+    marks = window.plot(time, before[: len(time)], color=colour(3))
+    marks += window.plot(time, denoised[: len(time)], color=colour(0), linewidth=0.5)
     window.set(xlabel=label, ylabel="Amplitude (sensor units)")
-    window.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0)
-    caption = f"SVD denoising of a window of {subject.classes[-1]}."
-    if not subject.denoises:
-        caption += (
-            f" {subject.variant} does not denoise; this is what the automatic rank would keep."
-        )
-    return Drawing("denoising", caption, figure)
+    legend(figure, [cut, *marks], [f"rank {rank}", "as recorded", "denoised"])
+    return Drawing("denoising", f"SVD denoising of a window of {subject.classes[-1]}.", figure)
 
 
-def _spectrograms(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
-    classes, images = subject.classes[:_MOST_CLASSES], exhibits["images"]
-    (time, across), (top, up) = (
-        _time(subject, exhibits["examples"].shape[-1] // 64 * 64),
-        _nyquist(subject),
-    )
-    figure, axes = panels(len(classes), 2.1, columns=4 if len(classes) % 4 == 0 else 5)
-    for axis, name, image in zip(axes, classes, images, strict=False):
+def _spectrograms(
+    subject: Subject, images: np.ndarray, samples: int, limits: tuple[float, float]
+) -> Figure:
+    (time, across), (top, up) = _time(subject, samples + 1), _nyquist(subject)
+    titles = subject.classes[: len(images)]
+    width, columns = (COLUMN, 2) if len(titles) <= 4 else (PAGE, 5)
+    figure, axes = panels(titles, width, 1.15, columns, extra=0.3, sharex=True, sharey=True)
+    for axis, image in zip(axes, images, strict=True):
         shown = axis.imshow(
             image,
             "viridis",
             origin="lower",
             aspect="auto",
             interpolation="none",
+            interpolation_stage="rgba",  # colours the 64 by 64 values, not every pixel
             extent=(0, time[-1], 0, top),
-            vmin=images.min(),
-            vmax=images.max(),
+            clim=limits,
         )
-        axis.set_title(name)
-        axis.label_outer()
+    for scale in (axes[0].xaxis, axes[0].yaxis):
+        scale.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     figure.supxlabel(across, size="medium")
     figure.supylabel(up, size="medium")
-    figure.colorbar(shown, ax=axes, label="Log magnitude")
-    return Drawing(
-        "stft",
-        f"STFT images from sensor {subject.sensors[exhibits['sensor']]}, as recorded.",
-        figure,
-    )
-
-
-def _maps(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
-    figure, axes = panels(len(exhibits["stages"]), 2.7 + 0.2 * -(-len(subject.classes) // 5))
-    for axis, stage, points in zip(axes, exhibits["stages"], exhibits["maps"], strict=True):
-        marks = [
-            axis.plot(
-                *points[exhibits["map_labels"] == index].T,
-                linestyle="",
-                markersize=2.5,
-                **series(index),
-            )[0]
-            for index in range(len(subject.classes))
-        ]
-        axis.set(title=stage if stage == "input" else f"after the {stage}", xticks=[], yticks=[])
-    figure.legend(marks, subject.classes, loc="outside lower center", ncols=5, markerscale=2)
-    return Drawing(
-        "tsne",
-        f"t-SNE of test windows through one seed of {subject.variant}. The axes have no unit.",
-        figure,
-    )
+    figure.colorbar(shown, ax=axes, label="Amplitude (dB re 1 sensor unit)", aspect=30, pad=0.02)
+    return figure

@@ -4,12 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from gearjax.evaluation.evaluate import VALIDATION
+from gearjax.report import intervals
+
+_AVERAGED = ["loss", "macro_f1", "parameters", "train_seconds", *VALIDATION]
+
 
 def summarise(results: pd.DataFrame, reference: str) -> pd.DataFrame:
     """A row for each test and variant. Accuracies are from 0 to 1; failed seeds are only counted.
 
     Differences are from the reference variant, paired by seed, for the variants that have its
-    `test_set` (see `origins.describe`). Holm's correction runs over those of one test. What one
+    `test_set` (see `origins.test_set`). Holm's correction runs over those of one test. What one
     seed cannot give is NaN.
     """
     summaries = []
@@ -30,6 +35,18 @@ def summarise(results: pd.DataFrame, reference: str) -> pd.DataFrame:
     return pd.concat(summaries, ignore_index=True)
 
 
+def ranked(rows: pd.DataFrame) -> pd.DataFrame:
+    """By validation alone: the highest accuracy first, and among equals the lowest loss."""
+    return rows.sort_values(list(VALIDATION), ascending=[False, True], key=lambda x: x.round(10))
+
+
+def chosen(rows: pd.DataFrame, by: list[str]) -> pd.Series:
+    """For each row, whether it is the first of two or more that have validation scores."""
+    rivals = ranked(rows.dropna(subset="validation_accuracy")).groupby(by)["variant"]
+    first = (rivals.cumcount() == 0) & (rivals.transform("count") > 1)
+    return first.reindex(rows.index, fill_value=False)
+
+
 def holm(p: np.ndarray) -> np.ndarray:
     """Holm's step-down correction; NaNs are no tests."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
@@ -40,7 +57,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 def _describe(rows: pd.DataFrame) -> dict[str, float]:
     accuracy = rows["accuracy"].dropna()
-    margin = stats.t.ppf(0.975, len(accuracy) - 1) * accuracy.sem()
+    margin = intervals.over_seeds(accuracy.to_numpy())
     return dict(
         seeds=len(accuracy),
         failed=len(rows) - len(accuracy),
@@ -48,7 +65,7 @@ def _describe(rows: pd.DataFrame) -> dict[str, float]:
         std=accuracy.std(),
         low=np.clip(accuracy.mean() - margin, 0, 1),
         high=np.clip(accuracy.mean() + margin, 0, 1),
-        **rows[["loss", "macro_f1", "parameters", "train_seconds"]].mean(),
+        **rows.reindex(columns=_AVERAGED).mean(),
     )
 
 

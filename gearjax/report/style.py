@@ -1,9 +1,15 @@
 """What all figures share."""
 
+import math
+import string
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+
+COLUMN, PAGE = 3.5, 7.16  # inches, in a two-column journal
+DPI = 300
 
 # Paul Tol's "muted" scheme, made for colour-blind readers; markers tell series apart as well.
 _COLOURS = "#332288 #CC6677 #117733 #88CCEE #882255 #DDCC77 #44AA99 #999933 #AA4499 #000000".split()
@@ -12,13 +18,27 @@ _MARKERS = "os^vDPX"
 RC: Any = {
     "text.parse_math": False,  # names stay text
     "text.usetex": False,
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "pdf.fonttype": 42,  # TrueType; publishers refuse Type 3
+    "savefig.bbox": None,  # the width stays a column's
+    "figure.dpi": DPI,
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # finding a place would measure every tick label again
+    "axes.titlepad": 3,
+    "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "lines.linewidth": 1.2,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1,
+    "lines.markersize": 3,
     "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.4,
 }
 
 
@@ -29,7 +49,7 @@ class Drawing(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """The model that figures show in detail, by names that the fonts can draw."""
+    """A model that figures show in detail, by names that the fonts can draw."""
 
     variant: str
     fold: str
@@ -48,13 +68,33 @@ def series(index: int) -> dict[str, Any]:
 
 
 def panels(
-    count: int, height: float, columns: int = 4, **options: Any
+    titles: Sequence[str],
+    width: float,
+    height: float,
+    columns: int = 4,
+    extra: float = 0,
+    **options: Any,
 ) -> tuple[Figure, np.ndarray]:
-    """A page-wide figure of `count` axes, each `height` inches high."""
-    columns = min(count, columns)
-    rows = -(-count // columns)
-    figure = Figure((9, rows * height), layout="constrained")
+    """Axes in even rows, lettered if there are several. A row is `height` inches high, and the
+    figure has `extra` inches for what they share."""
+    rows = math.ceil(len(titles) / columns)
+    columns = math.ceil(len(titles) / rows)
+    figure = Figure((width, rows * height + extra), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
+    for index in range(len(titles), len(axes)):
+        axes[index].remove()
+        axes[index - columns].xaxis.set_tick_params(labelbottom=True)
+    for index, (axis, title) in enumerate(zip(axes, titles, strict=False)):
+        laps, place = divmod(index, len(string.ascii_lowercase))
+        letter = string.ascii_lowercase[place] * (laps + 1)
+        axis.set_title(f"({letter}) {title}" if len(titles) > 1 else title)
+    return figure, axes[: len(titles)]
+
+
+def legend(figure: Figure, marks: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+    """Below the panels, in as many columns as fit. The figure grows to hold it."""
+    width, height = figure.get_size_inches()
+    entry = 0.45 + 0.055 * max(map(len, names))  # inches
+    columns = int(np.clip(width // entry, 1, len(names)))
+    figure.set_size_inches(width, height + 0.1 + 0.17 * math.ceil(len(names) / columns))
+    figure.legend(marks, names, loc="outside lower center", ncols=columns, **options)

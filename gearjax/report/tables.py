@@ -1,85 +1,220 @@
-"""The summary as a table for people, in Markdown and in LaTeX. Names stay text in both."""
+"""The tables of a report, from its findings."""
 
-import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\n": " ",
-}
+from gearjax.report import choice, labels
+from gearjax.report.findings import KEY, Findings, Key
+from gearjax.report.ranks import Ranking
+from gearjax.report.typesetting import Table
+
+_BOLD = "The best is in bold, which is not for choosing."
 
 
-def readable(summary: pd.DataFrame) -> pd.DataFrame:
-    """`statistics.summarise`'s numbers as text, without the columns that have nothing to say."""
+class Sheet(NamedTuple):
+    """What is saved under one name."""
 
-    def text(value: float, layout: str, before: str = "") -> str:
-        return "" if pd.isna(value) else before + format(value, layout)
+    name: str
+    title: str
+    tables: list[Table]
+    numbers: pd.DataFrame  # for the CSV file, unrounded
 
-    table = pd.DataFrame(
-        {
-            "Test": row.test,
-            "Variant": row.variant,
-            "Data": row.data if summary["data"].nunique() > 1 else "",
-            "Split": row.split if summary["split"].nunique() > 1 else "",
-            "Seeds": f"{row.seeds}" + (f" (+{row.failed} failed)" if row.failed else ""),
-            "Accuracy (%)": text(100 * row.mean, ".2f") + text(100 * row.std, ".2f", " ± "),
-            "95 % interval": text(100 * row.low, ".2f") + text(100 * row.high, ".2f", " to "),
-            "Difference": text(100 * row.difference, "+.2f"),
-            "p (Holm)": text(row.p_holm, ".2g"),
-            "Loss": text(row.loss, ".3f"),
-            "Macro F1": text(row.macro_f1, ".3f"),
-            "Parameters": text(row.parameters, ",.0f"),
-            "Training (s/seed)": text(row.train_seconds, ".1f"),
+
+def table(
+    caption: str, names: pd.DataFrame, texts: pd.DataFrame, bold: pd.DataFrame | None = None
+) -> Table:
+    """Names and texts side by side, without the columns that have nothing to say."""
+    marks = np.zeros(texts.shape, bool) if bold is None else bold.to_numpy(bool)
+    cells = np.hstack([names.to_numpy(object), texts.to_numpy(object)])
+    marks = np.hstack([np.zeros(names.shape, bool), marks])
+    header, kept = np.array([*names.columns, *texts.columns]), (cells != "").any(0)
+    count = int(kept[: names.shape[1]].sum())
+    return Table(caption, header[kept].tolist(), cells[:, kept], marks[:, kept], count)
+
+
+def text(values: pd.Series, layout: str, before: str = "") -> pd.Series:
+    texts = ["" if pd.isna(x) else before + format(x, layout) for x in values]
+    return pd.Series(texts, values.index, object)
+
+
+def choices(findings: Findings) -> Iterator[Sheet]:
+    tables, contests = [], choice.contests(findings)
+    for title, rows, verdict in contests:
+        texts = {
+            "Validation (%)": text(100 * rows["validation_accuracy"], ".2f"),
+            "Validation loss": text(rows["validation_loss"], ".3f"),
+            "Test (%)": _spread(rows).where(rows["chosen"], "not for choosing"),
         }
-        for row in summary.itertuples()
+        bold = pd.DataFrame(dict.fromkeys(texts, rows["chosen"]))
+        names = pd.DataFrame({"Variant": rows["variant"]})
+        tables.append(table(f"Test: {title}. {verdict}", names, pd.DataFrame(texts), bold))
+    if contests:
+        columns = [*KEY, "validation_accuracy", "validation_loss", "chosen"]
+        numbers = pd.concat(x.rows[columns] for x in contests)
+        yield Sheet("choice", "Choice by validation", tables, numbers)
+
+
+def summary(findings: Findings, title: str) -> Sheet:
+    rows, reference = findings.summary, findings.reference
+    caption = (
+        f"{title} data, {' and '.join(rows['split'].unique())} split. Accuracy is the mean and "
+        "standard deviation over seeds. The interval also allows for how little was tested: so "
+        "many windows without overlap / of so many recordings."
     )
-    return table.loc[:, (table != "").any()]
+    if rows["chosen"].any():
+        caption += " The variant in bold is chosen by validation; the others are not for choosing."
+    if rows["difference"].notna().any():
+        caption += f" Differences are from {reference}, in points, paired by seed."
+    compared = rows["test"].isin(rows.loc[rows["variant"] == reference, "test"])
+    unpaired = compared & ~rows["paired"] & (rows["variant"] != reference)
+    if apart := ", ".join(rows.loc[unpaired, "variant"].unique()):
+        caption += f" Not compared with {reference}, as the data or the split differs: {apart}."
+    failed = [f" (+{count} failed)" if count else "" for count in rows["failed"]]
+    texts = {
+        "Seeds": text(rows["seeds"], "d") + failed,
+        "Validation (%)": text(100 * rows["validation_accuracy"], ".2f"),
+        "Accuracy (%)": _spread(rows),
+        "95 % interval": text(100 * rows["test_low"], ".1f")
+        + text(100 * rows["test_high"], ".1f", " to "),
+        "Tested": text(rows["windows"], "d") + text(rows["recordings"], "d", " / "),
+        "Difference": text(100 * rows["difference"], "+z.2f"),
+        "p (Holm)": text(rows["p_holm"], ".2g"),
+        "Loss": text(rows["loss"], ".3f"),
+        "Macro F1": text(rows["macro_f1"], ".3f"),
+        "Parameters": text(rows["parameters"], ",.0f"),
+        "Training (s/seed)": text(rows["train_seconds"], ".1f"),
+    }
+    made = table(caption, _names(rows), pd.DataFrame(texts))
+    made.bold[:, made.header.index("Variant")] = rows["chosen"]
+    return Sheet("summary", "All scores", [made], rows.drop(columns=["is_pair", "is_perturbed"]))
 
 
-def name_columns(table: pd.DataFrame) -> int:
-    """How many of `readable`'s columns come before the numbers."""
-    return list(table.columns).index("Seeds")
-
-
-def markdown(table: pd.DataFrame, caption: str) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*\[\]<>|&$~#!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text).replace(
-            "\n", " "
+def by_test(findings: Findings) -> Iterator[Sheet]:
+    """One run's variants by test, by SNR, and by pair of conditions."""
+    rows = findings.headline
+    yield wide("accuracy", "Accuracy by test", rows, rows["test"].map(labels.readable))
+    levels = rows["test"].map(labels.snr_db).astype(float)
+    if levels.notna().any():
+        levels = levels.mask(rows["test"] == "clean", np.inf).dropna().sort_values(kind="stable")
+        columns = levels.map(lambda x: "clean" if x == np.inf else f"{labels.number(x)} dB")
+        yield wide("snr", "Accuracy by SNR", rows.loc[levels.index], columns)
+    pairs = findings.summary.query("is_pair")
+    for mean, own in pairs.groupby(pairs["test"].map(labels.mean_over_pairs)):
+        own = pd.concat([own, rows[rows["test"] == mean]])
+        columns = own["test"].str.partition(" ")[2].replace("", "mean")
+        yield wide(
+            mean, f"Accuracy by pair of conditions ({mean.replace('_', ', ')})", own, columns
         )
 
-    rows = [
-        map(escape, table.columns),
-        ["---"] * table.shape[1],
-        *(map(escape, x) for x in table.to_numpy()),
-    ]
-    return escape(caption) + "\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
-
-def latex(table: pd.DataFrame, caption: str) -> str:
-    """Needs the booktabs and graphicx packages."""
-    escapes = str.maketrans(_LATEX)
-    header, *rows = (
-        " & ".join(cell.translate(escapes) for cell in row) + r" \\"
-        for row in [table.columns, *table.to_numpy()]
+def wide(
+    name: str, title: str, rows: pd.DataFrame, columns: pd.Series, by: Sequence[str] = KEY[:2]
+) -> Sheet:
+    """Rows of the summary, each in its column. Only variants that agree in `by` are compared."""
+    rows = rows.assign(column=columns, text=_spread(rows))
+    best = rows.groupby([*by, "column"])["mean"].transform("max")
+    rivals = rows.groupby([*by, "column"])["mean"].transform("count")
+    rows["best"] = (rows["mean"] > best - 1e-9) & (rivals > 1)
+    index = [*by, "variant"]
+    means, texts, bold = (pivot(rows, index, x) for x in ("mean", "text", "best"))
+    caption = (
+        f"{title}, in %: mean and standard deviation over seeds. The tests have "
+        f"{_span(rows['windows'])} windows without overlap, of {_span(rows['recordings'])} "
+        f"recordings; the widest 95 % interval is {_widest(rows)}."
     )
-    names = name_columns(table)
-    lines = [
-        r"\begin{table}",
-        rf"\caption{{{caption.translate(escapes)}}}",
-        r"\resizebox{\linewidth}{!}{",
-        rf"\begin{{tabular}}{{{'l' * names}{'r' * (table.shape[1] - names)}}}",
-        *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
-        r"\end{tabular}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    if rows["best"].any():
+        caption += f" {_BOLD}"
+    names = _names(means.index.to_frame())
+    made = table(caption, names, texts.astype(object).fillna(""), bold.eq(True))
+    return Sheet(name, title, [made], means.reset_index(allow_duplicates=True))
+
+
+def with_ranks(sheet: Sheet, ranking: Ranking) -> Sheet:
+    """Adds a last column to a `wide` sheet whose only names are the variants."""
+    (old,), means = sheet.tables, sheet.numbers["variant"].map(ranking.means)
+    made = old._replace(
+        caption=f"{old.caption} Ranks are over {ranking.columns} columns.",
+        header=[*old.header, "Mean rank"],
+        cells=np.column_stack([old.cells, text(means, ".2f")]),
+        bold=np.column_stack([old.bold, means == means.min()]),
+    )
+    return sheet._replace(tables=[made], numbers=sheet.numbers.assign(mean_rank=means))
+
+
+def pivot(rows: pd.DataFrame, index: list[str], values: str) -> pd.DataFrame:
+    """By `column`, with rows and columns in the order of their first appearance."""
+    grid = rows.pivot(index=index, columns="column", values=values)
+    order = rows.sort_index().set_index(index).index.unique()
+    return grid.reindex(index=order, columns=rows["column"].unique())
+
+
+def recall(findings: Findings) -> Sheet:
+    """A table for each dataset, since each has its own classes."""
+    tables, numbers = [], []
+    for data, rows in findings.headline.groupby("data", sort=False):
+        samples = [findings.samples[Key(*key)] for key in rows[KEY].to_numpy()]
+        recalls = pd.DataFrame([x.recalls() for x in samples], rows.index)
+        rivals = recalls.groupby([rows["split"], rows["test"]])
+        bold = (recalls > rivals.transform("max") - 1e-9) & (rivals.transform("count") > 1)
+        caption = f"Recall of each class of {data}, in %, over all seeds."
+        caption += f" {_BOLD}" if bold.any(axis=None) else ""
+        texts = recalls.apply(lambda column: text(100 * column, ".1f"))
+        tables.append(table(caption, _names(rows), texts, bold))
+        long = recalls.set_axis(pd.MultiIndex.from_frame(rows[KEY])).rename_axis(columns="class")
+        numbers.append(long.stack().dropna().reset_index(name="recall"))
+    return Sheet("recall", "Recall by class", tables, pd.concat(numbers))
+
+
+def metrics(findings: Findings) -> Iterator[Sheet]:
+    grouped = findings.results.groupby(KEY, sort=False)[findings.extras]
+    if findings.extras and len(means := grouped.mean().dropna(how="all")):
+        spreads = grouped.std().loc[means.index]
+        texts = {
+            name.replace("_", " "): text(means[name], ".3f") + text(spreads[name], ".3f", " ± ")
+            for name in findings.extras
+        }
+        caption = "Further metrics: mean and standard deviation over seeds."
+        made = table(caption, _names(means.index.to_frame()), pd.DataFrame(texts))
+        yield Sheet("metrics", "Further metrics", [made], means.reset_index())
+
+
+def by_seed(findings: Findings) -> Sheet:
+    """One run's first test. A lone variant also has its loss, as in the papers."""
+    test = findings.results["test"].iloc[0]
+    rows = findings.results[findings.results["test"] == test]
+    grid = 100 * pivot(rows.assign(column=rows["variant"]), ["seed"], "accuracy")
+    layouts = dict.fromkeys(grid.columns, ".2f")
+    if grid.shape[1] == 1:
+        layouts = {"Accuracy (%)": ".2f", "Loss": ".4f"}
+        grid = grid.set_axis(["Accuracy (%)"], axis=1).assign(Loss=rows["loss"].to_numpy())
+    grid = pd.concat([grid.rename(index=str), grid.mean().to_frame("mean").T])
+    texts = pd.DataFrame({name: text(grid[name], layout) for name, layout in layouts.items()})
+    caption = f"Accuracy of each seed, in %. Test: {labels.readable(test)}."
+    made = table(caption, pd.DataFrame({"Seed": grid.index}), texts)
+    return Sheet("seeds", "Accuracy by seed", [made], rows[["variant", "seed", "accuracy", "loss"]])
+
+
+def _names(rows: pd.DataFrame) -> pd.DataFrame:
+    """The columns that tell the rows apart."""
+    names = {"Test": rows["test"].map(labels.readable)} if "test" in rows else {}
+    names["Variant"] = rows["variant"]
+    for key in ("data", "split"):
+        if key in rows and rows[key].nunique() > 1:
+            names[key.capitalize()] = rows[key]
+    return pd.DataFrame(names)
+
+
+def _spread(rows: pd.DataFrame) -> pd.Series:
+    return text(100 * rows["mean"], ".2f") + text(100 * rows["std"], ".2f", " ± ")
+
+
+def _span(counts: pd.Series) -> str:
+    return " to ".join(map(str, sorted({counts.min(), counts.max()})))
+
+
+def _widest(rows: pd.DataFrame) -> str:
+    row = rows.iloc[(rows["test_high"] - rows["test_low"]).fillna(0).argmax()]
+    return f"{100 * row['test_low']:.1f} to {100 * row['test_high']:.1f}"

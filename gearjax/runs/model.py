@@ -59,6 +59,11 @@ class StoredModel:
                 )
         return found
 
+    @property
+    def own_scores(self) -> Scores:
+        """On the fold's own test, which perturbs nothing."""
+        return next(iter(self.scores.values()))
+
     @cached_property
     def weights(self) -> Weights:
         each = [block.weights() for block in self.blocks]
@@ -83,7 +88,7 @@ class StoredModel:
     def result_rows(self) -> pd.DataFrame:
         """A row for each test and seed. Metrics beyond the usual ones come last."""
         settings, tables = self.entry.settings, []
-        own = next(iter(self.scores.values())).metrics
+        own = self.own_scores.metrics
         for test, (predictions, metrics) in self.scores.items():
             keys = dict(variant=self.entry.variant, test=test, seed=range(len(predictions)))
             about = dict(

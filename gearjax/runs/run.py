@@ -52,11 +52,16 @@ class Run(os.PathLike):
         """A notebook shows the mean and standard deviation over seeds."""
         if not self.models():
             return None
-        results = self.results.assign(accuracy=lambda rows: 100 * rows["accuracy"])
+        results = self.results
+        results[["accuracy", "validation_accuracy"]] *= 100
+        windows = self.predictions.groupby(["variant", "test"]).size().rename("windows")
+        results = results.join(windows, on=["variant", "test"])
         columns = {
             "seeds": ("accuracy", "count"),
+            "validation (%)": ("validation_accuracy", "mean"),
             "accuracy (%)": ("accuracy", "mean"),
             "± (%)": ("accuracy", "std"),
+            "test windows": ("windows", "first"),
             "loss": ("loss", "mean"),
             "macro F1": ("macro_f1", "mean"),
         }
@@ -76,33 +81,26 @@ class Run(os.PathLike):
 
     def featured(self) -> StoredModel:
         """The model that the report shows in detail: the reference's first, once it has scores."""
-        return min(self._some_models(), key=lambda model: model.entry.variant != self.reference)
+        return min(self.scored_models(), key=lambda model: model.entry.variant != self.reference)
 
     @property
     def results(self) -> pd.DataFrame:
         """A row for each variant, test and seed. A test with several folds is their mean."""
-        models = self._some_models()
-        rows = pd.concat(model.result_rows() for model in models)
-        metrics = [*{name for x in models for own in x.scores.values() for name in own.metrics}]
-        grouped = rows.groupby(["variant", "test", "seed"], sort=False)
-        results = grouped.first()
-        averaged = [*metrics, "train_seconds"]
-        results[averaged] = grouped[averaged].mean()
-        results["status"] = grouped["status"].min()  # "failed" sorts before "ok"
-        results.loc[results["status"] != "ok", metrics] = np.nan
-        return results.reset_index()
+        rows = pd.concat(model.result_rows() for model in self.scored_models())
+        return mean_over_folds(rows, ["variant", "test"])
 
     @property
     def history(self) -> pd.DataFrame:
         """A row for each variant, fold, seed and epoch."""
-        return pd.concat((x.history_rows() for x in self._some_models()), ignore_index=True)
+        return pd.concat((x.history_rows() for x in self.scored_models()), ignore_index=True)
 
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each variant, test and window, with its origin and a column for each seed."""
-        return pd.concat((x.prediction_rows() for x in self._some_models()), ignore_index=True)
+        return pd.concat((x.prediction_rows() for x in self.scored_models()), ignore_index=True)
 
-    def _some_models(self) -> list[StoredModel]:
+    def scored_models(self) -> list[StoredModel]:
+        """As `models`, but refuses a run that has none."""
         if models := self.models():
             return models
         raise InputError(
@@ -112,3 +110,18 @@ class Run(os.PathLike):
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory:
         return tempfile.TemporaryDirectory(prefix="gearjax-")
+
+
+def metric_columns(rows: pd.DataFrame) -> list[str]:
+    return list(rows.select_dtypes("floating").columns.drop("train_seconds"))
+
+
+def mean_over_folds(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Of result rows, for each seed. A seed that failed in any fold has no scores."""
+    grouped, metrics = rows.groupby([*by, "seed"], sort=False), metric_columns(rows)
+    results = grouped.first()
+    averaged = [*metrics, "train_seconds"]
+    results[averaged] = grouped[averaged].mean()
+    results["status"] = grouped["status"].min()  # "failed" sorts before "ok"
+    results.loc[results["status"] != "ok", metrics] = np.nan
+    return results.reset_index()

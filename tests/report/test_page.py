@@ -5,18 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import font_manager
+from PIL import Image
 
 import gearjax
-from gearjax.config import dotted
 from gearjax.datasets.simulated import simulated
-from gearjax.report import origins, page
-from gearjax.runs import directories
-from gearjax.runs.run import Run
+from gearjax.report import output, page, signal_figures
+from gearjax.report.findings import Findings
+from gearjax.report.style import Subject
+from gearjax.training import loop
 
-FIGURES = "confusion curves denoising seeds snr spectra stft tsne variants waveforms".split()
+FIGURES = "confusion curves seeds snr spectra stft tsne variants waveforms".split()
 
 
 def test_the_report_has_every_figure_keeps_names_as_text_and_redraws(tiny, tmp_path, command):
@@ -36,8 +38,14 @@ def test_the_report_has_every_figure_keeps_names_as_text_and_redraws(tiny, tmp_p
     assert "=&lt;b&gt;" in html
     assert r"\$\textbackslash{}x\$ \& 5\%\textbar{}\_" in read("tables/summary.tex")
     assert r"=\<b\>\$\\x\$ \& 5%\|\_" in read("tables/summary.md")
-    for file in ("results.csv", "predictions.csv", "history.csv", "tables/summary.csv"):
+    for file in folder.glob("**/*.csv"):
         assert read(file).count(f"'{name}") == read(file).count(name) > 0
+    for file in folder.glob("figures/*.pdf"):
+        assert b"/FontFile2" in file.read_bytes()
+        assert b"/Type3" not in file.read_bytes()
+        with Image.open(file.with_suffix(".png")) as image:
+            assert image.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+            assert image.width in (1050, 2148)
 
     shutil.rmtree(folder / "figures")
     (folder / "report.html").unlink()
@@ -45,24 +53,8 @@ def test_the_report_has_every_figure_keeps_names_as_text_and_redraws(tiny, tmp_p
     assert read("report.html") == html
 
 
-@pytest.fixture
-def stored(tmp_path):
-    """A run of the variants "softmax" and "svc" on simulated data, without its exhibits."""
-    source = Path(__file__).parent.parent / "stored/format1"
-    run = Run(shutil.copytree(source, tmp_path / "run", ignore=lambda *_: ["exhibits.npz"]))
-    with directories.claim(run.directory, run.manifest):
-        return Run(run.directory)
-
-
-def rewrite(run, index, settings):
-    """As if that model had been trained so."""
-    entry = run.manifest.entries[index]
-    changed = dotted.changed(entry.settings, settings)
-    run.manifest.entries[index] = entry.model_copy(update={"settings": changed})
-
-
-def test_variants_on_two_datasets_are_named_so_and_not_paired(stored):
-    rewrite(stored, 1, {"data.dataset": "phm09"})
+def test_variants_on_two_datasets_are_named_so_and_not_paired(stored, rewrite, undrawn):
+    rewrite(stored, 1, {"data.dataset": "phm09"}, data="other")
     page.write(stored)
     html = (stored.directory / "report.html").read_text("utf-8")
     assert "<h1>stored on simulated and phm09</h1>" in html
@@ -84,20 +76,19 @@ def test_variants_on_two_datasets_are_named_so_and_not_paired(stored):
     ],
 )
 def test_only_the_same_test_windows_are_one_test_set(
-    stored, monkeypatch, settings, shift, test_sets
+    stored, rewrite, monkeypatch, settings, shift, test_sets
 ):
     rewrite(stored, 1, settings)
     models = stored.models()
     models[1].tested.start[:] += shift
     monkeypatch.setattr(stored, "models", lambda: models)
-    assert origins.describe(stored)["test_set"].nunique() == test_sets
+    assert Findings.of(stored).results["test_set"].nunique() == test_sets
 
 
-def test_variants_on_two_folders_are_told_apart(stored):
+def test_variants_on_two_folders_are_told_apart(stored, rewrite):
     for index, root in enumerate(["/rigs/old", "/rigs/new"]):
-        rewrite(stored, index, {"data.dataset": "folder", "data.root": root})
-    stored.manifest.config.variants["svc"]["data.root"] = "/rigs/new"
-    results = origins.describe(stored)
+        rewrite(stored, index, {"data.dataset": "folder", "data.root": root}, data=root)
+    results = Findings.of(stored).results
     assert results["data"].unique().tolist() == ["folder (old)", "folder (new)"]
     assert results["test_set"].nunique() == 2
 
@@ -111,13 +102,13 @@ def test_names_get_a_font_that_has_them_or_a_number(stored, monkeypatch, caplog)
     (card,) = stored.directory.glob("trials/*/card.json")
     names = dict(classes=["正常", "磨损", "の", "износ"])
     card.write_text(json.dumps(json.loads(card.read_text()) | names))
-    labels, save = {}, page._save
+    labels, write = {}, output._write_png
 
-    def record(drawing, folder):
+    def record(drawing, *others):
         labels[drawing.name] = [x.get_text() for x in drawing.figure.axes[0].get_yticklabels()]
-        return save(drawing, folder)
+        return write(drawing, *others)
 
-    monkeypatch.setattr(page, "_save", record)
+    monkeypatch.setattr(output, "_write_png", record)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
         page.write(stored)
@@ -125,3 +116,55 @@ def test_names_get_a_font_that_has_them_or_a_number(stored, monkeypatch, caplog)
     key = "class #1 is 正常; class #2 is 磨损."
     assert key in caplog.text
     assert key in (stored.directory / "report.html").read_text("utf-8")
+
+
+def test_another_variant_is_drawn_without_training(tiny, tmp_path, monkeypatch, caplog, undrawn):
+    study, recordings = tiny(), simulated()
+    study.variants = {"plain": {}, "a/b": {"denoise.rank": 80}}
+    run = gearjax.run(study, tmp_path, recordings=recordings, verbose=False, report=False)
+    monkeypatch.delattr(loop, "train")
+    with pytest.raises(gearjax.InputError, match="Did you mean plain"):
+        gearjax.redraw(run, ["plane"])
+
+    gearjax.redraw(run, ["a/b"], recordings=recordings[1:])
+    assert "not those that it was trained on" in caplog.text
+    assert [x for x in undrawn if "/" in x] == ["a_b/curves", "a_b/confusion"]
+
+    gearjax.redraw(run, ["a/b"], recordings=recordings)
+    titles = [axis.get_title() for axis in undrawn["a_b/tsne"].axes]
+    assert titles[1:3] == [
+        "(b) sensor far,\nbefore the network",
+        "(c) sensor drive,\nafter the encoder",
+    ]
+    assert "a_b/denoising" in undrawn
+    figures = undrawn["a_b/stft"], undrawn["a_b/stft_denoised"]
+    assert len({image.get_clim() for x in figures for axis in x.axes for image in axis.images}) == 1
+
+
+def test_a_spectrum_shows_a_sines_amplitude_in_decibels():
+    sine = 0.1 * np.sin(2 * np.pi * 32 * np.arange(256) / 256)
+    exhibits = dict(examples=np.broadcast_to(sine, (1, 8, 1, 256)), sensor=0)
+    subject = Subject("a", "clean", ["worn"], ["x"], 1000, denoises=False)
+    _, spectra, _ = signal_figures.draw(subject, exhibits)
+    frequencies, levels = spectra.figure.axes[0].lines[0].get_data()
+    assert (frequencies[levels.argmax()], levels.max()) == pytest.approx((0.125, -20))
+
+
+def test_further_metrics_get_a_table_and_weights_a_figure(stored, rescore, undrawn):
+    rescore(stored, 1, weight_near=[0.2, 0.4], weight_far=[0.8, 0.6])
+    page.write(stored)
+    table = (stored.directory / "tables/metrics.md").read_text("utf-8")
+    assert table.endswith("| clean | svc | 0.700 ± 0.141 | 0.300 ± 0.141 |\n")
+    bars = undrawn["sensor_weights"].axes[0].patches
+    assert [bar.get_width() for bar in bars] == pytest.approx([0.7, 0.3])
+    assert stored.results["weight_far"].isna().tolist() == [True, True, False, False]
+
+
+def test_an_old_run_gets_its_layers_and_loses_an_outdated_figure(stored, undrawn):
+    outdated = stored.directory / "figures/denoising.png"
+    outdated.parent.mkdir()
+    outdated.touch()
+    page.write(stored)
+    assert not outdated.exists()
+    layers = pd.read_csv(stored.directory / "tables/layers.csv")
+    assert layers.groupby("variant")["parameters"].sum().tolist() == [158, 158]
