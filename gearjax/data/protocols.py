@@ -11,45 +11,12 @@ from gearjax.config.sections import Data, Test
 from gearjax.data import conditions, folds, splits, takes, transfer, unseen_fault
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
-from gearjax.data.splits import Windows
+from gearjax.data.splits import Fold
 from gearjax.data.takes import Block
-from gearjax.data.transfer import Pair
 from gearjax.errors import InputError
 
 _DATA, _TEST = Data(), Test()
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Fold:
-    """One training, and the test that it stands for."""
-
-    name: str
-    protocol: str
-    classes: tuple[str, ...]
-    train: Windows
-    validation: Windows
-    test: Windows
-    # Windows of the tested condition that a method may learn from. Their labels are -1.
-    target: Windows | None = field(default=None, kw_only=True)
-    # Samples that training pads its signals to, so that folds of one size compile once.
-    room: int = field(default=0, kw_only=True)
-    # Test windows of a class that the fold lacks.
-    strangers: Windows | None = field(default=None, kw_only=True)
-    # What shaped it, besides the config and the recordings' order.
-    decisions: tuple[str, ...] = field(default=(), kw_only=True)
-
-    @property
-    def parts(self) -> dict[str, Windows]:
-        return dict(train=self.train, validation=self.validation, test=self.test)
-
-    @property
-    def all_parts(self) -> dict[str, Windows]:
-        return self.parts | (dict(unlabelled=self.target) if self.target else {})
-
-    def missing_from(self, part: Windows) -> list[str]:
-        """The classes that have no window there."""
-        return [name for label, name in enumerate(self.classes) if label not in part.label]
 
 
 class Unsupported(InputError):
@@ -180,11 +147,11 @@ class Protocols:
 
     def transfer(self) -> list[Fold]:
         """A fold for each ordered pair of conditions."""
-        return self._transfer("transfer", lambda pair: pair)
+        return transfer.folds(self.recordings, self.places, self.window, self.windows_per_class)
 
     def transfer_healthy(self) -> list[Fold]:
         """The same, with a target that is 80 % healthy."""
-        return self._transfer("transfer_healthy", lambda x: transfer.mostly_healthy(x, self.window))
+        return [transfer.mostly_healthy(x, self.recordings, self.window) for x in self.transfer()]
 
     def unseen_fault(self) -> list[Fold]:
         """A fold for each class, which is left out and should be called unknown."""
@@ -214,25 +181,6 @@ class Protocols:
             except Unsupported:
                 continue
         return [clean, *others, *folds]
-
-    def _transfer(self, protocol: str, change: Callable[[Pair], Pair]) -> list[Fold]:
-        pairs = transfer.pairs(self.recordings, self.places, self.window, self.windows_per_class)
-        seen = [part for pair in pairs for part in (pair.train, pair.target)]
-        count = max(map(len, seen), default=0)
-        room = max((sum(x.size for x in part.blocks()) for part in seen), default=0)
-        return [
-            Fold(
-                f"{protocol} {name}",
-                protocol,
-                classes,
-                transfer.filled(train, count),
-                validation,
-                test,
-                target=replace(transfer.filled(target, count), label=np.full(count, -1)),
-                room=room,
-            )
-            for name, classes, train, validation, target, test in map(change, pairs)
-        ]
 
     def _with_unlabelled(self, fold: Fold) -> Fold:
         """Recordings with no label are the target of every fold that has none of its own."""

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Windows:
         return len(self.start)
 
     def __getitem__(self, chosen: np.ndarray) -> "Windows":
-        return Windows(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return Windows(*(getattr(self, x.name)[chosen] for x in fields(self)))
 
     def cut(self, recordings: Sequence[Recording], length: int) -> np.ndarray:
         """The samples: (windows, sensors, length)."""
@@ -47,6 +47,11 @@ class Windows:
     def confined(self, length: int) -> "Windows":
         """The same windows, each a block of its own."""
         return Windows(self.recording, self.start, self.label, self.start, self.start + length)
+
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the windows without their repeats, and each window's place among those."""
+        places = np.stack([self.recording, self.start], 1)
+        return np.unique(places, return_index=True, return_inverse=True, axis=0)[1:]
 
     def disjoint(self, length: int, places: Places | None = None) -> int:
         """The most windows that can be picked with no overlap."""
@@ -64,6 +69,38 @@ class Windows:
         """All that these windows, or their augmentation, can read."""
         rows = np.stack([self.recording, self.block_start, self.block_stop], 1)
         return [Block(*row) for row in np.unique(rows, axis=0).tolist()]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One training, and the test that it stands for."""
+
+    name: str
+    protocol: str
+    classes: tuple[str, ...]
+    train: Windows
+    validation: Windows
+    test: Windows
+    # Windows of the tested condition that a method may learn from. Their labels are -1.
+    target: Windows | None = field(default=None, kw_only=True)
+    # Samples that training pads its signals to, so that folds of one size compile once.
+    room: int = field(default=0, kw_only=True)
+    # Test windows of a class that the fold lacks.
+    strangers: Windows | None = field(default=None, kw_only=True)
+    # What shaped it, besides the config and the recordings' order.
+    decisions: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def parts(self) -> dict[str, Windows]:
+        return dict(train=self.train, validation=self.validation, test=self.test)
+
+    @property
+    def all_parts(self) -> dict[str, Windows]:
+        return self.parts | (dict(unlabelled=self.target) if self.target else {})
+
+    def missing_from(self, part: Windows) -> list[str]:
+        """The classes that have no window there."""
+        return [name for label, name in enumerate(self.classes) if label not in part.label]
 
 
 def whole_blocks(recordings: Sequence[Recording]) -> list[Block]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gearjax.data.dataset import Dataset
-from gearjax.data.protocols import Fold
+from gearjax.data.splits import Fold
 
 _MOST_NOTES = 6
 

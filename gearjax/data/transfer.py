@@ -7,14 +7,13 @@ import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from gearjax.data import splits, takes
 from gearjax.data.overlap import Places
 from gearjax.data.recording import Recording
-from gearjax.data.splits import Windows
+from gearjax.data.splits import Fold, Windows
 from gearjax.data.takes import Block
 
 _SHARES = (0.8, 0.2)  # of each condition: seen in training, and held back
@@ -24,18 +23,9 @@ HEALTHY_NAMES = ("healthy", "health", "normal", "good", "ok", "baseline")
 _log = logging.getLogger(__name__)
 
 
-class Pair(NamedTuple):
-    name: str
-    classes: tuple[str, ...]
-    train: Windows
-    validation: Windows
-    target: Windows  # still with its labels
-    test: Windows
-
-
-def pairs(
+def folds(
     recordings: Sequence[Recording], places: Places, window: int, per_class: int | None
-) -> list[Pair]:
+) -> list[Fold]:
     """Every condition that has all classes is a source, for each of the other conditions."""
     labels = {x.label for x in recordings}
     total = per_class and per_class * len(labels)
@@ -55,32 +45,50 @@ def pairs(
         else:
             sources[condition] = classes
 
-    def pair(source: str, target: str) -> Pair:
+    # All folds get one size, and so share a compilation.
+    count = max(map(len, seen.values()))
+    room = max(sum(block.size for block in x.blocks()) for x in seen.values())
+
+    def fold(source: str, target: str) -> Fold:
         classes = sources[source]
         label_of = np.array([classes.index(x.label) for x in recordings])
-        parts = seen[source], held[source], seen[target], held[target]
-        labelled = [replace(x, label=label_of[x.recording]) for x in parts]
-        return Pair(f"{source} to {target}", classes, *labelled)
+        parts = filled(seen[source], count), held[source], held[target]
+        return Fold(
+            f"transfer {source} to {target}",
+            "transfer",
+            classes,
+            *(replace(x, label=label_of[x.recording]) for x in parts),
+            target=filled(seen[target], count),
+            room=room,
+        )
 
-    return [pair(a, b) for a, b in itertools.permutations(seen, 2) if a in sources and held[b]]
+    return [fold(a, b) for a, b in itertools.permutations(seen, 2) if a in sources and held[b]]
 
 
-def mostly_healthy(pair: Pair, window: int) -> Pair:
+def mostly_healthy(fold: Fold, recordings: Sequence[Recording], window: int) -> Fold:
     """Thins the target's faults to a fifth of its windows, both those seen and those tested."""
-    named = [name.casefold() in HEALTHY_NAMES for name in pair.classes]
-    healthy = int(np.argmax(named))  # the first class, if none has such a name
+    healthy = next((x for x in fold.classes if x.casefold() in HEALTHY_NAMES), fold.classes[0])
 
     def thinned(windows: Windows) -> Windows:
-        kept = windows.label == healthy
-        faults = np.unique(windows.label[~kept])
+        windows = windows[np.sort(windows.distinct()[0])]
+        labels = np.array([x.label for x in recordings])[windows.recording]
+        kept = labels == healthy
+        faults = np.unique(labels[~kept])
         allowed = kept.sum() * (1 / _HEALTHY_SHARE - 1)
         for label in faults:
-            own = np.flatnonzero(windows.label == label)
+            own = np.flatnonzero(labels == label)
             kept[own[_spread(len(own), max(1, round(allowed / len(faults))))]] = True
         return windows[kept]
 
-    # Confined, or augmentation would read the windows that were dropped.
-    return pair._replace(target=thinned(pair.target).confined(window), test=thinned(pair.test))
+    assert fold.target
+    return replace(
+        fold,
+        name=fold.name.replace("transfer", "transfer_healthy", 1),
+        protocol="transfer_healthy",
+        # Confined, or augmentation would read the windows that were dropped.
+        target=filled(thinned(fold.target).confined(window), len(fold.target)),
+        test=thinned(fold.test),
+    )
 
 
 def filled(windows: Windows, count: int) -> Windows:

@@ -1,16 +1,12 @@
 """The unseen_fault protocol: each class in turn is one that the model has never met."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from gearjax.data.splits import Windows
+from gearjax.data.splits import Fold, Windows
 from gearjax.data.transfer import filled
 
-if TYPE_CHECKING:
-    from gearjax.data.protocols import Fold
 
-
-def folds(clean: "Fold") -> list["Fold"]:
+def folds(clean: Fold) -> list[Fold]:
     """The clean fold without one class, whose test windows become the strangers."""
     each = [
         replace(

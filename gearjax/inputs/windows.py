@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gearjax.data.dataset import Dataset
-from gearjax.data.protocols import Fold
-from gearjax.data.splits import Windows
+from gearjax.data.splits import Fold, Windows
 from gearjax.inputs.preprocess import Preprocess
 
 

@@ -117,8 +117,7 @@ def _guesses(trial: Trial, scalers: Scalers) -> np.ndarray:
         return np.concatenate(rows)[: len(denoised)]
 
     # A fold may repeat windows, which would pass for more evidence than there is.
-    places = np.stack([target.recording, target.start], 1)
-    _, once, again = np.unique(places, return_index=True, return_inverse=True, axis=0)
+    once, again = target.distinct()
     source = flattened(data.split(steps, "train"))
     unlabelled = flattened(data.split(steps, "target")[once])
     fix = "Check its guess(source, labels, target, recordings)."
