@@ -63,7 +63,7 @@ def reason(
         decibels = finding.level_db[sensor]
         causes.append(
             f"{sensors[sensor]} is {abs(decibels):.0f} dB {'louder' if decibels > 0 else 'quieter'}"
-            f" than {name} ever was in training: check the unit, the scaling and the machine"
+            f" than {name} in training: check the unit, the scaling and the machine"
         )
     if finding.silence > 1 and finding.level <= 1:
         causes.append("every window has a silent stretch")

@@ -12,6 +12,7 @@ _MOST_WINDOWS = 256  # more of one recording change its mean no further
 _CHUNK_SAMPLES = 2**16  # so that temporaries stay in cache
 _FLOOR = 1e-7  # of a bin's mean power
 _TINY = 1e-30
+_SILENCE_DB = 15  # below a usual lull
 DEAD = -299.0  # the level of a flat line is below this
 
 
@@ -24,6 +25,16 @@ class Profile(NamedTuple):
         """Of some of the windows."""
         return Profile(*(x[chosen] for x in self))
 
+    def alive(self) -> "Profile":
+        """Of the windows in which no sensor is flat, if there are any."""
+        alive = self.level.min(1) > DEAD
+        return self.of(alive) if alive.any() else self
+
+    def heard(self, usual: np.ndarray, present: np.ndarray | None = None) -> "Profile":
+        """Of the windows that are not silent. If all are, the others may yet show why."""
+        audible = silence(self.lull, usual, present) <= 1
+        return self.of(audible) if audible.any() else self.alive()
+
 
 def describe(windows: np.ndarray) -> Profile:
     """From raw (windows, sensors, time)."""
@@ -34,6 +45,12 @@ def describe(windows: np.ndarray) -> Profile:
 def lulls(windows: np.ndarray) -> np.ndarray:
     """A profile's `lull` alone, which costs far less."""
     return np.concatenate([_lull(x) for x in _chunks(windows)])
+
+
+def silence(lulls: np.ndarray, usual: np.ndarray, present: np.ndarray | None = None) -> np.ndarray:
+    """(windows,) scores, above 1 where a sensor's lull is far below its usual one."""
+    below = (usual - lulls) / _SILENCE_DB
+    return (below if present is None else below[:, present]).max(1)
 
 
 def spaced(count: int, most: int = _MOST_WINDOWS) -> np.ndarray:

@@ -10,11 +10,12 @@ import numpy as np
 from gearjax.config.plugins import Part
 from gearjax.config.sections import HEADS
 from gearjax.data.splits import Windows
-from gearjax.evaluation import novelty, profiles
+from gearjax.evaluation import profiles, references
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.heads import Classifier
-from gearjax.evaluation.novelty import Example, Reference
+from gearjax.evaluation.novelty import Reference
 from gearjax.evaluation.profiles import Profile
+from gearjax.evaluation.references import Example
 from gearjax.evaluation.tests import Test
 from gearjax.inputs.windows import FoldData
 from gearjax.runtime import devices
@@ -63,7 +64,7 @@ class Screening:
             train += examples(replace(data.fold.target, label=np.array(adapted)))
         band, rate = data.dataset.band, data.dataset.sample_rate
         recorded = 2 * band / rate if band and rate else 1  # above it there is only filler
-        return novelty.fit(train, validation, data.window, gain_db, recorded)
+        return references.fit(train, validation, data.window, gain_db, recorded)
 
     def metrics(self, fitted: Fitted, test: Test) -> dict[str, np.ndarray]:
         """(seeds,) by their columns in the results."""

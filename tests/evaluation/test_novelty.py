@@ -6,7 +6,7 @@ from scipy.signal import firwin, lfilter, welch
 from scipy.special import softmax
 
 from gearjax.diagnosis.verdict import reason, unknown_label
-from gearjax.evaluation import calibration, novelty, profiles
+from gearjax.evaluation import calibration, profiles, references
 
 RATE, WINDOW = 12000, 1024
 CLASSES = dict(healthy=300, worn=900)
@@ -31,13 +31,13 @@ def profile(signal):
 
 def examples(count, make=machine):
     each = enumerate(CLASSES.values())
-    return [novelty.Example(label, 0, profile(make(hz, count))) for label, hz in each]
+    return [references.Example(label, 0, profile(make(hz, count))) for label, hz in each]
 
 
 @pytest.fixture(scope="module")
 def reference():
     RANDOM.seed(1)
-    return novelty.fit(examples(60), examples(20), WINDOW)
+    return references.fit(examples(60), examples(20), WINDOW)
 
 
 def test_the_shape_is_welchs_spectrum():
@@ -51,7 +51,7 @@ def test_the_shape_is_welchs_spectrum():
 
 @pytest.mark.parametrize("shots", [1, 5, 60])
 def test_known_recordings_of_any_length_are_known_with_no_validation_set(shots):
-    reference = novelty.fit(examples(shots), [], WINDOW)
+    reference = references.fit(examples(shots), [], WINDOW)
     for count in [1] * 20 + [2, 8, 100]:
         assert reference.judge(profile(machine(900, count))).novelty < 1
     assert reference.judge(profile(machine(2500) - machine(4000))).novelty > 1
@@ -90,8 +90,19 @@ def test_silence_is_left_out_of_a_recording_and_of_the_reference(reference):
 
     found = profile(np.c_[paused(300, 10), 1e-3 * machine(2000, 5)])
     assert reference.audible(found.lull).tolist() == [True] * 10 + [False] * 25
-    for each in (reference, novelty.fit(examples(40, paused), [], WINDOW)):
+    for each in (reference, references.fit(examples(40, paused), [], WINDOW)):
         assert each.judge(found).novelty < 1 < each.judge(profile(machine(3000))).novelty
+
+
+def test_a_recording_may_pass_between_known_states_but_not_into_a_strange_one():
+    def loud(hz):
+        return machine(hz) + 3 * np.sin(2 * np.pi * hz * np.arange(40 * WINDOW) / RATE)
+
+    states = [machine(300), machine(400), machine(500), machine(600), loud(5000)]
+    train = [references.Example(label, 0, profile(x)) for label, x in enumerate(states)]
+    reference = references.fit(train, [], WINDOW)
+    assert reference.judge(profile(np.c_[machine(300), loud(5000)])).novelty < 1
+    assert reference.judge(profile(np.c_[machine(300), machine(3000)])).novelty > 1
 
 
 def test_a_missing_sensor_can_be_ignored(reference):
@@ -113,8 +124,8 @@ def test_recordings_may_differ_as_much_as_those_of_the_validation_set():
         return lfilter([1, 0.4], 1, machine(hz, count))
 
     train, new = examples(60), profile(remounted(300, 60))
-    assert novelty.fit(train, examples(20), WINDOW).judge(new).novelty > 1
-    assert novelty.fit(train, examples(20, remounted), WINDOW).judge(new).novelty < 1
+    assert references.fit(train, examples(20), WINDOW).judge(new).novelty > 1
+    assert references.fit(train, examples(20, remounted), WINDOW).judge(new).novelty < 1
 
 
 def test_a_class_named_unknown_keeps_its_name_to_itself():
