@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +39,13 @@ def test_the_examples_of_a_method_and_a_fusion_learn(number, tmp_path, monkeypat
     assert names["run"].results["accuracy"].min() > 0.6
 
 
-def test_the_python_example_names_the_fault(tmp_path, monkeypatch, capsys):
+def test_the_python_example_names_the_fault_and_exports_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(block("diagnosis.md", "python"), {})
+    exec(block("diagnosis.md", "python"), names := {})
     assert capsys.readouterr().out.endswith("worn (2, 29, 512)\n(4, 65, 65)\n")
+
+    pytest.importorskip("flatbuffers")
+    exec(block("diagnosis.md", "python", 1), names)
+    alone = "import sys; sys.modules['gearjax'] = None\n" + block("diagnosis.md", "python", 2)
+    done = subprocess.run([sys.executable, "-c", alone], capture_output=True, text=True)
+    assert done.stdout == "[1 1 1]\n", done.stderr

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -82,7 +83,10 @@ class Model:
         """
         seeds = self._chosen(seed)
         cut = self._cutter.cut(source, sample_rate, sensors)
-        return self._diagnosis(cut, self._scores(cut.windows, seeds), seeds)
+        with ThreadPoolExecutor(1) as beside:  # the check costs no time while the network runs
+            screened = beside.submit(self._screen, cut)
+            scores = self._scores(cut.windows, seeds)
+        return self._diagnosis(cut, scores, seeds, *screened.result())
 
     @device_memory(_MEMORY_FIX)
     def explain(
@@ -102,9 +106,9 @@ class Model:
                 "nothing is trained again."
             )
         scores = self._scores(cut.windows, seeds)
-        audible = self._screen(cut)[0]
+        audible, finding = self._screen(cut)
         evidence = Evidence(
-            self._diagnosis(cut, scores, seeds),
+            self._diagnosis(cut, scores, seeds, audible, finding),
             reference,
             cut.windows,
             taken,
@@ -141,8 +145,14 @@ class Model:
             raise InputError(f"The run has no trained seed {seed}. Choose from {self.seeds}.")
         return tuple(self.seeds) if seed is None else (seed,)
 
-    def _diagnosis(self, cut: Cut, scores: np.ndarray, seeds: tuple[int, ...]) -> Diagnosis:
-        audible, finding = self._screen(cut)
+    def _diagnosis(
+        self,
+        cut: Cut,
+        scores: np.ndarray,
+        seeds: tuple[int, ...],
+        audible: np.ndarray,
+        finding: Finding | None,
+    ) -> Diagnosis:
         voting = audible if audible.any() else ~audible
         decided = self._classifier.decide(scores)
         shares = np.bincount(decided[voting], minlength=len(self.classes)) / voting.sum()
@@ -190,9 +200,11 @@ class Model:
         if not reference:
             return np.ones(len(cut.windows), bool), None
         windows = cut.windows[:, taken]
-        audible = reference.audible(profiles.lulls(windows))
+        lulls = profiles.lulls(windows)
+        audible = reference.audible(lulls)
         heard = np.flatnonzero(audible if audible.any() else ~audible)
-        profile = profiles.describe(windows[heard[profiles.spaced(len(heard))]])
+        chosen = heard[profiles.spaced(len(heard))]
+        profile = profiles.describe(windows[chosen], lulls[chosen])
         return audible, reference.judge(profile, whole_band=self._cutter.is_native(cut))
 
     def _scores(self, windows: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:

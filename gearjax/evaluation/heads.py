@@ -1,6 +1,7 @@
 """What turns a network's outputs into classes: the contract of a head, and the softmax."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -76,7 +77,7 @@ class Classifier:
 
     def scores(self, outputs: Inferred, places: Sequence[int]) -> list[np.ndarray]:
         """(windows, scores) for the seed at each place."""
-        with threadpool_limits(1):
+        with threadpool_limits(1) if self.states else nullcontext():  # it takes milliseconds
             return devices.in_threads(partial(self.seed_scores, outputs), places)
 
     def seed_scores(self, outputs: Inferred, place: int) -> np.ndarray:

@@ -6,6 +6,7 @@ is a radius, for what differs between recordings of one state, plus the scatter 
 windows. Distances are squared, and in units of one window's scatter.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,59 +50,58 @@ class Reference(NamedTuple):
 
     def of(self, sensors: np.ndarray) -> "Reference":
         """For some of the sensors, chosen by a (sensors,) mask."""
+        if sensors.all():
+            return self
         common = ("label", "windows", "level_range", "level_margin")
         own = {name: x[sensors] for name, x in self._asdict().items() if name not in common}
         return self._replace(level_range=self.level_range[:, sensors], **own)
 
-    def audible(self, lulls: np.ndarray, present: np.ndarray | None = None) -> np.ndarray:
+    def audible(self, lulls: np.ndarray) -> np.ndarray:
         """(windows,) from (windows, sensors): False where a sensor falls silent for a frame."""
-        return profiles.silence(lulls, self.lull, present) <= 1
+        return profiles.silence(lulls, self.lull) <= 1
 
-    def judge(
-        self, profile: Profile, present: np.ndarray | None = None, whole_band: bool = True
-    ) -> Finding:
+    def judge(self, profile: Profile, whole_band: bool = True) -> Finding:
         """Compares a recording's disjoint windows with every state. Silent ones are left out.
 
-        `present` is (sensors,), False for those to ignore. Without `whole_band` the top of the
-        band is ignored, where a resampler leaves its mark.
+        Without `whole_band` the top of the band is ignored, where a resampler leaves its mark.
         """
-        present = np.ones(len(self.lull), bool) if present is None else present
-        _, bins, compared = self.whitening.shape
+        whitening = self.whitening
         if not whole_band:
-            compared = min(compared, profiles.alias_free(bins))
-        profile = profile.heard(self.lull, present)
-        whole = self._compare(profile, present, compared)
+            whitening = whitening[..., : profiles.alias_free(whitening.shape[1])]
+        profile = profile.heard(self.lull)
+        compare = partial(self._compare, whitening, self.shape @ whitening)
+        whole = compare(profile)
         if len(profile.level) < 4 * _LEAST_QUARTER:
             return whole
 
         # A mean hides a change of state. One odd quarter may be a knock, or the change itself.
         quarters = np.array_split(np.arange(len(profile.level)), 4)
-        parts = [self._compare(profile.of(x), present, compared) for x in quarters]
+        parts = [compare(profile.of(x)) for x in quarters]
         *others, second, _ = sorted(parts, key=lambda x: x.novelty)
         is_partly_novel = second.novelty > max(1, whole.novelty)
         has_moved = any(x.state != second.state for x in others)
         is_between_states = has_moved and whole.novelty > max(1, 2 * second.novelty)
         return second if is_partly_novel or is_between_states else whole
 
-    def _compare(self, profile: Profile, present: np.ndarray, compared: int) -> Finding:
-        count, mean = len(profile.level), profile.shape.mean(0)
-        whitening = self.whitening[..., :compared]
+    def _compare(self, whitening: np.ndarray, white: np.ndarray, profile: Profile) -> Finding:
+        """`white` is the states' shapes, whitened."""
+        count, compared, mean = len(profile.level), white.shape[-1], profile.shape.mean(0)
         # (the model's sensors, the recording's sensors, states)
-        distances = between(mean @ whitening, self.shape @ whitening)
+        distances = between(mean @ whitening, white)
         chance = by_chance(self.scatter, compared, count, self.windows)
         own = np.einsum("iig->ig", distances)
-        shape = own[present].sum(0) / (self.radius[:, None] + chance)[present].sum(0)
+        shape = own.sum(0) / (self.radius[:, None] + chance).sum(0)
 
         loudness = profile.level.mean(0)[:, None]
-        level_db = (loudness - loudness.clip(*self.level_range)) * present[:, None]
+        level_db = loudness - loudness.clip(*self.level_range)
         margin = self.level_margin + 3 * self.level_spread[:, None] / np.sqrt(count)
         level = (np.abs(level_db) / margin).max(0)
 
-        swap, swapped = _swap(distances, chance, present)
+        swap, swapped = _swap(distances, chance)
         state = int(shape.argmin())
-        shape_db = (mean - self.shape[:, state]) * present[:, None]
+        shape_db = mean - self.shape[:, state]
         shape_db[:, compared:] = 0
-        silence = profiles.silence(profile.lull, self.lull, present).min()
+        silence = profiles.silence(profile.lull, self.lull).min()
         silent = float(silence) if silence > 1 else 0.0
         return Finding(
             max(float(np.maximum(shape, level).min()), silent, swap),
@@ -133,13 +133,11 @@ def between(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return (squares - 2 * one @ other.mT).clip(0) / one.shape[-1]
 
 
-def _swap(
-    distances: np.ndarray, chance: np.ndarray, present: np.ndarray
-) -> tuple[float, tuple[int, int]]:
+def _swap(distances: np.ndarray, chance: np.ndarray) -> tuple[float, tuple[int, int]]:
     """How much better the likeliest two sensors fit in each other's place, and which they are."""
     own = np.einsum("iig->ig", distances)
     as_given = (own[:, None] + own).min(-1)
     exchanged = (distances + distances.swapaxes(0, 1) + chance[:, None] + chance).min(-1)
-    scores = np.triu(as_given / exchanged / _SWAP_GAIN * np.outer(present, present), 1)
+    scores = np.triu(as_given / exchanged / _SWAP_GAIN, 1)
     first, second = np.unravel_index(scores.argmax(), scores.shape)
     return float(scores.max()), (int(first), int(second))

@@ -30,16 +30,16 @@ class Profile(NamedTuple):
         alive = self.level.min(1) > DEAD
         return self.of(alive) if alive.any() else self
 
-    def heard(self, usual: np.ndarray, present: np.ndarray | None = None) -> "Profile":
+    def heard(self, usual: np.ndarray) -> "Profile":
         """Of the windows that are not silent. If all are, the others may yet show why."""
-        audible = silence(self.lull, usual, present) <= 1
+        audible = silence(self.lull, usual) <= 1
         return self.of(audible) if audible.any() else self.alive()
 
 
-def describe(windows: np.ndarray) -> Profile:
-    """From raw (windows, sensors, time)."""
-    parts = [(_shape(x), _level(x), _lull(x)) for x in _chunks(windows)]
-    return Profile(*map(np.concatenate, zip(*parts, strict=True)))
+def describe(windows: np.ndarray, lull: np.ndarray | None = None) -> Profile:
+    """From raw (windows, sensors, time), and their `lulls` if those are known already."""
+    shape, level = map(np.concatenate, zip(*map(_spectra, _chunks(windows)), strict=True))
+    return Profile(shape, level, lulls(windows) if lull is None else lull)
 
 
 def lulls(windows: np.ndarray) -> np.ndarray:
@@ -47,10 +47,9 @@ def lulls(windows: np.ndarray) -> np.ndarray:
     return np.concatenate([_lull(x) for x in _chunks(windows)])
 
 
-def silence(lulls: np.ndarray, usual: np.ndarray, present: np.ndarray | None = None) -> np.ndarray:
+def silence(lulls: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(windows,) scores, above 1 where a sensor's lull is far below its usual one."""
-    below = (usual - lulls) / _SILENCE_DB
-    return (below if present is None else below[:, present]).max(1)
+    return (usual - lulls).max(1) / _SILENCE_DB
 
 
 def spaced(count: int, most: int = _MOST_WINDOWS) -> np.ndarray:
@@ -77,25 +76,26 @@ def _chunks(windows: np.ndarray) -> Iterator[np.ndarray]:
     return (windows[at : at + size].astype("f4", copy=False) for at in range(0, len(windows), size))
 
 
-def _shape(x: np.ndarray) -> np.ndarray:
-    """Welch's estimate, of the window at unit power so that the floor follows the unit."""
+def _spectra(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`shape` and `level`. Welch's estimate is of unit energy, so the floor follows the unit."""
     segment = _segment(x.shape[-1])
-    x = x - x.mean(-1, keepdims=True)
-    x /= np.sqrt(np.vecdot(x, x))[..., None] + _TINY
+    x, level = _centred(x)
+    x *= 10 ** (-level[..., None] / 20) / x.shape[-1] ** 0.5
     taper = np.hanning(segment + 1)[:-1].astype("f4")
     bins = fft.rfft(sliding_window_view(x, segment, -1)[..., :: segment // 2, :] * taper)
     parts = np.einsum("...fb,...fb->...b", bins.view("f4"), bins.view("f4"))
     logs = 10 * np.log10(parts[..., 0:-2:2] + parts[..., 1:-2:2] + _FLOOR)
-    return logs - logs[..., : alias_free(segment // 2)].mean(-1, keepdims=True)
+    return logs - logs[..., : alias_free(segment // 2)].mean(-1, keepdims=True), level
 
 
-def _level(x: np.ndarray) -> np.ndarray:
+def _centred(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A copy of (..., time) without its offset, and its level (...)."""
     x = x - x[..., :1]  # so that a flat line is exactly zero
     x -= x.mean(-1, keepdims=True)
-    return 10 * np.log10(np.vecdot(x, x) / x.shape[-1] + _TINY)
+    return x, 10 * np.log10(np.vecdot(x, x) / x.shape[-1] + _TINY)
 
 
 def _lull(x: np.ndarray) -> np.ndarray:
     segment = _segment(x.shape[-1])
     whole = x.shape[-1] // segment * segment
-    return _level(x[..., :whole].reshape(*x.shape[:-1], -1, segment)).min(-1)
+    return _centred(x[..., :whole].reshape(*x.shape[:-1], -1, segment))[1].min(-1)

@@ -107,7 +107,9 @@ class Screening:
     def _novelty(self, profile: Profile) -> float:
         """By the sensors that give any signal."""
         present = profile.level.max(0) > profiles.DEAD
-        return self.reference.judge(profile, present if present.any() else None).novelty
+        present |= not present.any()
+        own = Profile(*(x[:, present] for x in profile))
+        return self.reference.of(present).judge(own).novelty
 
     def _share_unknown(self, recordings: list[Profile]) -> float:
         return float(np.mean([self._novelty(x) > 1 for x in recordings]))

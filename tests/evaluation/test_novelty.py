@@ -106,11 +106,10 @@ def test_a_recording_may_pass_between_known_states_but_not_into_a_strange_one():
 
 
 def test_a_missing_sensor_can_be_ignored(reference):
-    present = np.array([True, False])
-    known, strange = (profile(machine(hz) * present[:, None]) for hz in (300, 3000))
-    assert reference.audible(known.lull, present).all()
-    assert reference.judge(known, present).novelty < 1 < reference.judge(strange, present).novelty
-    assert reference.judge(known).novelty > 1
+    near = reference.of(np.array([True, False]))
+    known, strange = (near.judge(profile(machine(hz)[:1])) for hz in (300, 3000))
+    assert known.novelty < 1 < strange.novelty
+    assert reference.judge(profile(machine(300) * [[1], [0]])).novelty > 1
 
 
 def test_a_resamplers_edge_is_no_novelty(reference):

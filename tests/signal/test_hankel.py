@@ -155,3 +155,16 @@ def test_auto_rank_is_the_last_significant_peak_not_the_largest(random):
 def test_refuses_an_impossible_rank(rank):
     with pytest.raises(InputError, match="rank must be"):
         signal.hankel_denoise(np.ones(64), rank=rank)
+
+
+def test_the_gradient_is_that_of_a_plain_svd(random):
+    x, weights, step = random.normal(size=(3, 32))
+
+    def plain(x):
+        u, values, vt = np.linalg.svd(x[np.arange(16)[:, None] + np.arange(17)])
+        sums = sum(np.convolve(u[:, i] * values[i], vt[i]) for i in range(4))
+        return weights @ (sums / np.convolve(np.ones(16), np.ones(17)))
+
+    gradient = jax.jit(jax.grad(lambda x: signal.hankel_denoise(x, rank=4) @ weights))(x)
+    expected = (plain(x + 1e-6 * step) - plain(x - 1e-6 * step)) / 2e-6
+    assert gradient @ step == pytest.approx(expected, rel=1e-2)
