@@ -30,7 +30,7 @@ def main() -> None:
             model = MiniRocketClassifier(random_state=seed, n_jobs=devices.cores())
             model.fit(train / deviation, fold.train.label)
             for test, digest in entry.tests.items():
-                windows = steps.centre(perturbed(trial, work.tests[digest]))
+                windows = steps.centre(perturbed(trial, work.tests[entry.data, digest]))
                 accuracy = model.score(windows / deviation, fold.test.label)
                 rows.append(dict(test=test, seed=seed, accuracy=100 * accuracy))
     by_seed = pd.DataFrame(rows).groupby(["test", "seed"], sort=False)["accuracy"].mean()

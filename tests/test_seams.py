@@ -11,7 +11,9 @@ import pytest
 
 import gearjax
 from gearjax import InputError
-from gearjax.config import dotted
+from gearjax.config import dotted, variants
+from gearjax.evaluation.evaluate import perturbed
+from gearjax.experiment import plan
 from gearjax.inputs.preprocess import Inputs
 from gearjax.runs import files
 from gearjax.training import step
@@ -131,6 +133,41 @@ def test_two_lambdas_are_two_parts():
     first, second = (lambda x: x), (lambda x: -x)
     views = dotted.checked({"model.views": [first, second, first]}).model.views
     assert [view.call(1) for view in views] == [1, -1, 1]
+
+
+def test_an_equal_lambda_is_the_same_part_and_another_closure_is_not():
+    def view(gain):
+        return dotted.checked({"model.views": lambda x: gain * x}).model.views
+
+    assert view(2.5) == view(2.5) != view(3.5)
+    with pytest.raises(InputError, match="argument act is code"):
+        dotted.checked({"model.encoder": dict(target=nn.Dense, act=nn.gelu)})
+
+
+def test_a_class_in_a_config_file_has_the_name_that_imports_it(tmp_path):
+    (file := tmp_path / "own_study.py").write_text(
+        "class Own: pass\ndef get_config(): return {'model.encoder': Own}"
+    )
+    for _ in range(2):
+        assert dotted.checked(gearjax.load_config(file)).model.encoder[0].path == "own_study:Own"
+
+
+def test_a_head_that_returns_labels_is_refused_before_training(tiny, tmp_path):
+    class Labels:
+        def scores(self, state, tower):
+            return tower.logits.argmax(1)
+
+    with pytest.raises(InputError, match=r"gives scores \(256,\)"):
+        gearjax.run(tiny(model__classifier=Labels), tmp_path, **QUIET)
+
+
+def test_a_sensors_test_finds_it_in_each_variants_own_data(tiny):
+    study = tiny(test__protocols="sensor_lost")
+    study.variants = {"one": {"data.sensors": [0, 1]}, "other": {"data.sensors": [1, 0]}}
+    work = plan.make(variants.resolve(dotted.checked(study)))
+    for entry, silent in zip(work.entries, (0, 1), strict=True):
+        test = work.tests[entry.data, entry.tests["lost_drive"]]
+        assert not perturbed(work.trials[entry.trial], test)[:, silent].any()
 
 
 @pytest.mark.parametrize("key", ["model__classifier", "train__method"])

@@ -6,6 +6,7 @@ import re
 import runpy
 import sys
 from collections.abc import Mapping
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +48,23 @@ def load_config(spec: str | Path, dataset: str | None = None) -> ConfigDict:
     if (beside := str(path.parent.resolve())) not in sys.path and path.parent != _bundled():
         sys.path.append(beside)
     with blaming(f"{path} failed", "It must define get_config(dataset), which returns a config."):
-        return runpy.run_path(str(path))["get_config"](*[dataset] if dataset else [])
+        return _run(path)["get_config"](*[dataset] if dataset else [])
 
 
 def method_of(study: str, base: ConfigDict) -> dict[str, Any]:
     """The variant of `base` that has another study's method: all but its data and its tests."""
     ours, theirs = dotted.flatten(base), dotted.flatten(load_config(study))
     return {key: x for key, x in theirs.items() if key.startswith(_METHOD) and x != ours[key]}
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """The file's names. It becomes its module, so that its classes can be found again."""
+    spec = find_spec(path.stem) if path.stem.isidentifier() else None
+    if not (spec and spec.origin and Path(spec.origin).resolve() == path.resolve()):
+        return runpy.run_path(str(path))
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return vars(module)
 
 
 def _nested(values: Mapping[str, Any]) -> ConfigDict:

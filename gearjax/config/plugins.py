@@ -85,6 +85,12 @@ def plain(value: Any) -> Any:
     if inspect.isclass(value) or (callable(value) and hasattr(value, "__qualname__")):
         return _name_of(value)
     if hasattr(value, "items"):
+        code = [key for key, item in value.items() if key != "target" and callable(item)]
+        if "target" in value and code:
+            raise InputError(
+                f"The argument {code[0]} is code, and a part's arguments are plain data. "
+                "Pass a name for it, or make it the default in your class or function."
+            )
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
         return plain(value.tolist())
@@ -111,9 +117,23 @@ def _name_of(code: Any) -> str:
     if getattr(sys.modules.get(code.__module__), code.__qualname__, None) is code:
         return name
     number = 1
-    while _PASSED.setdefault(f"{name}#{number}", code) is not code:
+    while not _is_same(_PASSED.setdefault(f"{name}#{number}", code), code):
         number += 1
     return f"{name}#{number}"
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """A notebook's cell makes a new, equal lambda each time that it runs."""
+
+    def essence(function: Any) -> list[Any]:
+        held = [x.cell_contents for x in function.__closure__ or ()]
+        held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        values = [repr(x) if isinstance(x, str | numbers.Real) else id(x) for x in held]
+        code = function.__code__
+        return [code.co_code, code.co_consts, code.co_names, id(function.__globals__), values]
+
+    both_plain = inspect.isfunction(one) and inspect.isfunction(other)
+    return one is other or (both_plain and essence(one) == essence(other))
 
 
 def _frozen(value: Any) -> Any:

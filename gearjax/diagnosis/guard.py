@@ -19,11 +19,11 @@ def guard(
     A notebook can edit them after loading too. So the model is compiled now, from the checked
     code; whenever JAX forgets that program, it also traces the check anew.
     """
-    if stored.weights.probe:
+    if stored.probe:
         probes.forget_traces()
     check = checker(stored, ensemble, head_probe)
     check()
-    if stored.weights.probe:
+    if stored.probe:
         steps = ensemble.preprocess
         ensemble.infer(np.zeros((1, len(steps.sensors), steps.length), "f4"))
     return check
@@ -38,9 +38,10 @@ def checker(
     subject = f"The code of {names} has changed since {stored.entry.variant} was trained"
     fix = "Restore that code and its helpers, or train again."
     pairs: list[tuple[Fingerprint, Callable[[], Fingerprint]]] = []
-    if stored.weights.probe:
+    if stored.probe:
+        recorded, seed = stored.probe
         with blaming(subject, fix):
-            pairs.append((stored.weights.probe, probes.of_inference(ensemble)))
+            pairs.append((recorded, probes.of_inference(ensemble, seed)))
     if head_probe:
         pairs.append((head_probe, lambda: probes.of_head(settings.head, ensemble.network, steps)))
 

@@ -257,7 +257,7 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
             f"{run.directory} has not finished training {variant}. Repeat the run's command to go "
             "on."
         )
-    if not stored.weights.probe and (path := growth.edited_source(run.manifest, stored.entry)):
+    if not stored.probe and (path := growth.edited_source(run.manifest, stored.entry)):
         logging.getLogger(__name__).warning(
             "The file of %s has changed since %s was trained. If it now computes something "
             "else, the verdicts are wrong: restore it, or train again.",

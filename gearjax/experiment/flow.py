@@ -159,7 +159,9 @@ def _fingerprints(work: plan.Plan) -> dict[str, Fingerprint]:
         own = [part for part in entry.settings.test.perturbations if part.is_plugin]
         for name, digest in entry.tests.items():
             if digest in [identity.of_test(name, part) for part in own]:
-                found[entry.test_probe(name)] = probes.of_test(trial, work.tests[digest])
+                found[entry.test_probe(name)] = probes.of_test(
+                    trial, work.tests[entry.data, digest]
+                )
     return found
 
 

@@ -24,7 +24,7 @@ from gearjax.training.trial import Trial
 class Plan:
     entries: list[Entry] = field(default_factory=list)  # by variant, then by fold
     trials: dict[str, Trial] = field(default_factory=dict)  # by digest
-    tests: dict[str, Test] = field(default_factory=dict)  # by digest
+    tests: dict[tuple[str, str], Test] = field(default_factory=dict)  # by data and own digest
     recordings: dict[str, dict[str, str]] = field(default_factory=dict)  # as in the manifest
 
     @property
@@ -114,7 +114,8 @@ def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
         raise InputError(
             f"Two tests of {variant} have one name, among {', '.join(by_name)}. Rename one."
         )
-    plan.tests |= own
+    for key, test in own.items():  # one name may mean another sensor in other data
+        plan.tests.setdefault((data, key), test)
     plan.entries.append(
         Entry(
             variant=variant,

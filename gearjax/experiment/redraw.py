@@ -5,10 +5,11 @@ import os
 from collections.abc import Sequence
 
 from gearjax.data.recording import Recording
+from gearjax.diagnosis.guard import guard
 from gearjax.errors import InputError, suggest
 from gearjax.experiment import exhibits, plan
 from gearjax.report import spreadsheets
-from gearjax.runs import directories, fingerprints, growth, probes
+from gearjax.runs import directories, growth
 from gearjax.runs.model import StoredModel
 from gearjax.runs.run import Run
 
@@ -50,10 +51,7 @@ def _exhibit(run: Run, model: StoredModel, recordings: Sequence[Recording] | Non
     work = plan.make({entry.variant: entry.settings}, recordings)
     if entry.trial not in work.trials:
         raise InputError("The recordings are not those that it was trained on. Restore them.")
-    if recorded := model.weights.probe:
-        edited = fingerprints.change(recorded, probes.of_inference(model.ensemble())())
-    else:
-        edited = growth.edited_source(run.manifest, entry)
-    if edited:
+    if not model.probe and growth.edited_source(run.manifest, entry):
         raise InputError("Its plug-ins have changed since it was trained. Restore them.")
+    guard(model, model.ensemble(), None)
     exhibits.save(model, work.trials[entry.trial])

@@ -82,7 +82,8 @@ class Worker:
                 is_whole = block.is_trained and all(_is_scored(block, x) for x in served)
                 if not (is_whole and folder.has_reference):
                     tasks.append(Task(trial, block, served))
-        return sorted(tasks, key=lambda task: self.plan.folds.index(task.trial.data))
+        folds = self.plan.folds
+        return sorted(tasks, key=lambda x: (folds.index(x.trial.data), x.block.seeds.start))
 
     def _groups(self, tasks: list[Task]) -> Iterator[list[Task]]:
         """Tasks that can be trained as one, such as the settings of a sweep."""
@@ -113,13 +114,9 @@ class Worker:
 
     def _test(self, task: Task) -> None:
         trial, block = task.trial, task.block
-        weights, history = block.weights(), block.history()
-        network = trial.trainer.network
-        ensemble = Ensemble(
-            trial.preprocess, network, weights.scalers, weights.variables, weights.finite
-        )
-        fitted = Fitted(trial, ensemble, history.values, history.seconds)
-        subject, folder = Subject.of(fitted), self.run.model(task.entries[0]).folder
+        fitted, folder = _fitted(trial, block), self.run.model(task.entries[0]).folder
+        # By the first seeds, so that a run that grew has the reference of a fresh one.
+        subject = Subject.of(_fitted(trial, folder.blocks(1)[0]) if block.seeds.start else fitted)
         screening = self._screenings.setdefault(subject, Screening(subject))
         if not folder.has_reference:
             with self.console.stage("novelty"):
@@ -135,13 +132,20 @@ class Worker:
                     block.save_validation(entry.head, validate(fitted, classifier))
             for digest in entry.tests.values():
                 if not block.has_scores(entry.head, digest):
+                    test = self.plan.tests[entry.data, digest]
                     with self.console.stage("testing"):
-                        scores = evaluate(fitted, self.plan.tests[digest], classifier)
+                        scores = evaluate(fitted, test, classifier)
                     with self.console.stage("novelty"):
-                        scores.metrics.update(screening.metrics(fitted, self.plan.tests[digest]))
+                        scores.metrics.update(screening.metrics(fitted, test))
                     block.save_scores(entry.head, digest, scores)
             with self.console.stage("saving"):
                 spreadsheets.write_results(self.run)
+
+
+def _fitted(trial: Trial, block: Block) -> Fitted:
+    (variables, scalers, finite, _), history = block.weights(), block.history()
+    ensemble = Ensemble(trial.preprocess, trial.trainer.network, scalers, variables, finite)
+    return Fitted(trial, ensemble, history.values, history.seconds)
 
 
 def _is_scored(block: Block, entry: Entry) -> bool:
@@ -152,7 +156,7 @@ def _is_scored(block: Block, entry: Entry) -> bool:
 def _weights(fitted: Fitted) -> Weights:
     ensemble, probe = fitted.ensemble, None
     if fitted.trial.settings.model.plugins and ensemble.places:
-        probe = probes.of_inference(ensemble)()
+        probe = probes.of_inference(ensemble, ensemble.places[0])()
     return Weights(ensemble.variables, ensemble.scalers, ensemble.finite, probe)
 
 

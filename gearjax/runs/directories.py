@@ -92,7 +92,15 @@ def locked(directory: Path) -> Iterator[None]:
 def _grown(directory: Path, wanted: Manifest) -> tuple[Run | None, Manifest]:
     stored = _stored(directory)
     with _naming(directory):
-        return stored, growth.manifest(stored.manifest, wanted) if stored else wanted
+        return stored, growth.manifest(_binding(stored), wanted) if stored else wanted
+
+
+def _binding(stored: Run) -> Manifest:
+    """Its manifest, less the fingerprints of trials that have stored nothing: mend those freely."""
+    trials, manifest = stored.directory / "trials", stored.manifest
+    begun = tuple(x.trial for x in manifest.entries if any(trials.glob(f"{x.folder}/seeds-*")))
+    kept = {name: x for name, x in manifest.fingerprints.items() if name.startswith(begun)}
+    return manifest.model_copy(update=dict(fingerprints=kept))
 
 
 def _stored(directory: Path) -> Run | None:
@@ -113,4 +121,5 @@ def _naming(directory: Path) -> Iterator[None]:
     try:
         yield
     except growth.Conflict as conflict:
-        raise InputError(f"{directory} holds {conflict}. {_FIX}") from None
+        own = f"To go on with its own settings, give --config {directory} --workdir {directory}."
+        raise InputError(f"{directory} holds {conflict}. {_FIX} {own}") from None

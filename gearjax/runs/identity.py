@@ -30,8 +30,10 @@ def digest(value: Any) -> str:
 
 def recorded(data: Data, checksums: dict[str, str]) -> dict[str, str]:
     """What tells each recording. The simulator's rounding differs between machines."""
-    return (
-        dict.fromkeys(checksums, f"seed {data.seed}") if data.dataset == "simulated" else checksums
+    if data.dataset != "simulated":
+        return checksums
+    return dict.fromkeys(
+        checksums, digest([data.seed, data.sensors, data.speeds, data.resample_to])
     )
 
 

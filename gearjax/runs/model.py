@@ -12,6 +12,7 @@ from gearjax.evaluation.evaluate import METRICS, VALIDATION, Scores
 from gearjax.evaluation.heads import Classifier
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.models import build
+from gearjax.runs.fingerprints import Fingerprint
 from gearjax.runs.manifest import Card, Entry
 from gearjax.runs.trials import Block, History, Tested, TrialFolder, Weights
 from gearjax.training.ensemble import Ensemble
@@ -68,8 +69,17 @@ class StoredModel:
     def weights(self) -> Weights:
         each = [block.weights() for block in self.blocks]
         variables, finite = self._joined([(x.variables, x.finite) for x in each])
-        probes = [x.probe for x in each if x.finite.any()]
-        return Weights(variables, each[0].scalers, finite, probes[0] if probes else None)
+        return Weights(variables, each[0].scalers, finite, None)
+
+    @cached_property
+    def probe(self) -> tuple[Fingerprint, int] | None:
+        """What the plug-ins made of a seed's weights, and that seed. Format 1 stored none."""
+        for block in self.blocks if self.entry.settings.model.plugins else ():
+            weights = block.weights()
+            seed = block.seeds[weights.finite.argmax()]
+            if weights.probe and seed < self.entry.settings.seeds:
+                return weights.probe, seed
+        return None
 
     def ensemble(self) -> Ensemble:
         settings, weights = self.entry.settings, self.weights

@@ -12,9 +12,9 @@ import numpy as np
 
 import gearjax
 from gearjax.config.plugins import Part
-from gearjax.errors import InputError
+from gearjax.errors import InputError, blaming
 from gearjax.evaluation.evaluate import perturbed
-from gearjax.evaluation.heads import Classifier, learns
+from gearjax.evaluation.heads import Classifier, learns, make
 from gearjax.evaluation.tests import Test
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
 from gearjax.models import Network
@@ -26,6 +26,7 @@ from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trial import Trial
 
 _HEAD_WINDOWS = 256
+_HEAD_FIX = "Return (windows, classes) from scores, or class indices (windows,) from decide."
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-3, 5e-2
 
 
@@ -53,6 +54,7 @@ def of_training(trial: Trial) -> Fingerprint:
         inputs = sources.labelled.windows.draw(draw.indices, draw.key, hyper.strengths)
         loss, (after, _) = step.objective(state.trained, trainer, state, hyper, sources, draw)
         options: Any = dict(train=True, rngs={"dropout": draw.key}, mutable=True)
+        in_training: Any = trainer.network.apply(state.variables, *inputs, **options)[0]
         optimizer = trainer.make_optimizer(hyper, len(trial.data.fold.train))
         moments, gradients = state.optimizer, jax.tree.map(jnp.cos, state.trained)
         for _ in range(2):  # a warm-up makes the first update zero
@@ -60,24 +62,26 @@ def of_training(trial: Trial) -> Fingerprint:
         return {
             "initial weights": (state.variables, state.method_params),
             "outputs": trainer.network.apply(state.variables, *inputs)[:2],
-            "outputs in training": trainer.network.apply(state.variables, *inputs, **options)[0][
-                :2
-            ],
+            "outputs in training": in_training[:2],
             "running statistics": (after.variables | {"params": ()}, after.method_state),
             "losses": loss,
             "updates": updates,
         }
 
-    def gradient(windows: jax.Array) -> Any:
-        state, sources, draw = start(windows)
-        others = trainer, state, hyper, sources, draw
-        return jax.grad(step.objective, has_aux=True)(state.trained, *others)[0]
+    def epoch(windows: jax.Array) -> Any:
+        state, sources, _ = start(windows)
+        return step.train_epoch(trainer, (state, hyper), sources, jnp.int32(0))
 
     windows = _windows(steps)
     with jax.default_matmul_precision("highest"):
-        # The gradient is traced but not run: rounding can switch a ReLU, and then it jumps.
-        text = "".join(_jit(x).lower(windows).as_text() for x in (behaviour, gradient))
+        # An epoch is traced but not run: rounding can switch a ReLU, and the gradient then jumps.
+        text = "".join(_jit(x).lower(windows).as_text() for x in (behaviour, epoch))
         sketches = _sketches(_jit(behaviour)(windows))
+    if guess := getattr(trainer.make_method(), "guess", None):
+        labels = np.arange(_HEAD_WINDOWS) % trainer.network.classes
+        width, random = sum(x.size for x in steps.shapes()), np.random.RandomState(0)
+        source, target = (_clusters(labels, (width,), random) for _ in range(2))
+        sketches["guesses"] = sketch([guess(source, labels, target, labels)])
     return Fingerprint(
         sketches=sketches,
         tolerance=_tolerance(text),
@@ -87,8 +91,8 @@ def of_training(trial: Trial) -> Fingerprint:
     )
 
 
-def of_inference(ensemble: Ensemble) -> Callable[[], Fingerprint]:
-    """A function that probes the first finite seed's weights; it is quick after its first call.
+def of_inference(ensemble: Ensemble, place: int) -> Callable[[], Fingerprint]:
+    """A function that probes one seed's weights; it is quick after its first call.
 
     It draws nothing with JAX, and multiplies in full precision, so its result holds on every
     device and release.
@@ -101,7 +105,9 @@ def of_inference(ensemble: Ensemble) -> Callable[[], Fingerprint]:
         return {"outputs": outputs.logits, "features": outputs.features}
 
     windows = _windows(steps) * scalers.deviation
-    arguments = jax.device_put((ensemble.first_variables(), scalers, windows))
+    arguments = jax.device_put(
+        (jax.tree.map(lambda x: x[place], ensemble.variables), scalers, windows)
+    )
     with jax.default_matmul_precision("highest"):
         tolerance = _tolerance(behaviour.lower(*arguments).as_text())
 
@@ -118,18 +124,21 @@ def of_head(head: Part, network: Network, steps: Preprocess) -> Fingerprint:
     labels, random = np.arange(_HEAD_WINDOWS) % network.classes, np.random.RandomState(0)
 
     def outputs() -> Inferred:
-        def like(x: Any) -> np.ndarray:
-            means = np.random.RandomState(1).standard_normal((network.classes, *x.shape[1:]))
-            return (means[labels] + random.standard_normal(means[labels].shape))[None].astype("f4")
-
-        return Inferred(*jax.tree.map(like, shapes[:2]))
+        drawn = jax.tree.map(lambda x: _clusters(labels, x.shape[1:], random)[None], shapes[:2])
+        return Inferred(*drawn)
 
     train, test = outputs(), outputs()
 
     def behaviour() -> dict[str, Any]:
         fitted = Classifier.fit(head, train, labels, [0]) if learns(head) else Classifier(head, {})
         (scores,) = fitted.scores(test, [0])
-        return {"scores": scores, "classes": fitted.decide(scores)}
+        with blaming(f"The head {head.name} failed", _HEAD_FIX):
+            classes = np.asarray(fitted.decide(scores))
+        wide_enough = hasattr(make(head), "decide") or scores.shape[1:] == (network.classes,)
+        is_index = np.isin(classes, range(network.classes)).all()
+        if not (classes.shape == labels.shape and wide_enough and is_index):
+            raise InputError(f"The head {head.name} gives scores {scores.shape}. {_HEAD_FIX}")
+        return {"scores": scores, "classes": classes}
 
     return _of_repeatable(head.name, behaviour)
 
@@ -148,6 +157,12 @@ def _of_repeatable(subject: str, behaviour: Callable[[], dict[str, Any]]) -> Fin
     if change(first, second):
         raise InputError(f"{subject} gives another result each time. Seed its random numbers.")
     return first
+
+
+def _clusters(labels: np.ndarray, shape: tuple, random: np.random.RandomState) -> np.ndarray:
+    """(windows, *shape): noise around a fixed mean for each of the (windows,) labels."""
+    means = np.random.RandomState(1).standard_normal((labels.max() + 1, *shape))[labels]
+    return (means + random.standard_normal(means.shape)).astype("f4")
 
 
 def _windows(steps: Preprocess) -> np.ndarray:

@@ -12,6 +12,7 @@ from gearjax import InputError
 from gearjax.config import plugins
 from gearjax.datasets.simulated import simulated
 from gearjax.runs import directories, files, fingerprints, probes
+from gearjax.runs.run import Run
 
 QUIET = dict(verbose=False, report=False)
 HELPER = """
@@ -121,6 +122,14 @@ def test_an_edit_trains_again_and_never_reaches_a_loaded_model(
     edit("# The first code, with a comment.\n" + HELPER)
     execute("cell", "\n\n" + CELL)
     assert gearjax.run(study, **QUIET).directory == old
+
+
+def test_a_plug_in_that_stored_nothing_may_be_mended(trained, tmp_path):
+    shutil.copy(trained.directory / "run.json", tmp_path)
+    ((digest, old),) = trained.manifest.fingerprints.items()
+    other = {digest: old.model_copy(update={"program": "mended"})}
+    with directories.claim(tmp_path, trained.manifest.model_copy(update={"fingerprints": other})):
+        assert Run(tmp_path).manifest.fingerprints == other
 
 
 def test_rounding_and_another_release_are_no_edit(study, trained, edit, monkeypatch):
