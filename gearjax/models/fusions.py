@@ -23,7 +23,10 @@ class Concatenate(nn.Module):
 
 
 class Gating(nn.Module):
-    """Side by side, each times a gate from 0 to 2 that all branches set. It starts at 1."""
+    """Side by side, each times a gate that all branches set.
+
+    The gates average 1. Free ones would all open fully, and tell no branch from another.
+    """
 
     hidden: int = 16
 
@@ -34,7 +37,7 @@ class Gating(nn.Module):
         present = _over_time(present, branches[0])
         context = nn.tanh(nn.Dense(self.hidden)(_joined(_scaled(branches, present))))
         openings = nn.Dense(len(branches), kernel_init=nn.initializers.zeros)(context)
-        gates = 2 * nn.sigmoid(openings) * present
+        gates = _softmax(openings, present) * present.sum(-1, keepdims=True)
         return _joined(_scaled(branches, gates)), gates
 
 
@@ -53,9 +56,12 @@ class Attention(nn.Module):
         key = nn.Dense(self.hidden)
         query = nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros)
         scores = jnp.concatenate([query(nn.tanh(key(x))) for x in values], -1)
-        lowest = jnp.finfo(scores.dtype).min
-        weights = nn.softmax(jnp.where(_over_time(present, scores), scores, lowest))
+        weights = _softmax(scores, _over_time(present, scores))
         return jnp.stack(_scaled(values, weights)).sum(0), weights
+
+
+def _softmax(scores: Array, present: Array) -> Array:
+    return nn.softmax(jnp.where(present, scores, jnp.finfo(scores.dtype).min))
 
 
 def _joined(branches: Sequence[Array]) -> Array:
