@@ -13,6 +13,7 @@ NOT_CHECKED = (
 )
 _NOISE_CORRELATION = -0.8  # noise fills a spectrum's valleys, and so mirrors it
 _HUM_HZ = 60
+_FLAT_DB = -200  # more than any change of unit
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def reason(
 ) -> str:
     """For a finding of novelty above 1. `rate` is the model's, in Hz."""
     name = classes[reference.label[finding.state]]
+    if finding.level_db.min() < _FLAT_DB:
+        return f"{sensors[finding.level_db.argmin()]} is a flat line in every window"
     if finding.swap > 1:
         first, second = (sensors[index] for index in finding.swapped)
         return f"the sensors {first} and {second} look swapped"

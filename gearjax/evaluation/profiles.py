@@ -9,7 +9,7 @@ from scipy import fft
 
 _SEGMENT = 512  # samples a frame
 _MOST_WINDOWS = 256  # more of one recording change its mean no further
-_CHUNK_SAMPLES = 2**16  # so that temporaries stay in cache
+_CHUNK_SAMPLES = 2**17  # so that temporaries stay in cache
 _FLOOR = 1e-7  # of a bin's mean power
 _TINY = 1e-30
 _SILENCE_DB = 15  # below a usual lull

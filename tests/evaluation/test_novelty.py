@@ -75,7 +75,7 @@ def dropouts(x):
         (hum, "mains hum"),
         (lambda x: 0.3 * x + x.std(1)[:, None] * RANDOM.normal(size=x.shape), "as with noise"),
         (dropouts, "every window has a silent stretch"),
-        (np.zeros_like, "quieter"),
+        (np.zeros_like, "a flat line"),
     ],
 )
 def test_strangers_are_novel_and_the_reason_says_why(reference, change, words):
