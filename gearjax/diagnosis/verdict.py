@@ -54,7 +54,7 @@ def reason(
     """For a finding of novelty above 1. `rate` is the model's, in Hz."""
     name = classes[reference.label[finding.state]]
     if finding.level_db.min() < _FLAT_DB:
-        return f"{sensors[finding.level_db.argmin()]} is a flat line in every window"
+        return f"{sensors[int(finding.level_db.argmin())]} is a flat line in every window"
     if finding.swap > 1:
         first, second = (sensors[index] for index in finding.swapped)
         return f"the sensors {first} and {second} look swapped"
