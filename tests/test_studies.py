@@ -25,10 +25,9 @@ SMALL = {
     "test.snr_db": [],
 }
 ADAPTING = {"test.protocols": ["transfer"], "data.speeds": [12, 15]}
-# For variants whose encoder another variant trains whole.
-SHALLOW = {
-    "model.encoder": dict(target="gearjax.models:ConvStack", features=[2], pools=8, batch_norm=True)
-}
+# For variants that add a method or a fusion to a model that another variant trains whole.
+BARE = {"model.views": "waveform", "model.encoder": None, "model.temporal": None, "model.hidden": 8}
+NORMED = {"model.encoder": dict(target="gearjax.models:ConvStack", features=[2], batch_norm=True)}
 
 
 def variants_of(study, dataset=None):
@@ -42,9 +41,9 @@ def distinct_variants():
         for name, own in variants_of(study).items():
             changes = SMALL | {"name": "", "reference": "", "data.min_sensors": 1}
             if own.train.method.name != "supervised":
-                changes |= ADAPTING | (SHALLOW if all(own.model.encoder) else {})
-            if study == "ablation_fusion_method" and own.model.fusion.name != "concatenate":
-                changes |= SHALLOW
+                changes |= ADAPTING | BARE | (NORMED if name == "adabn" else {})
+            if own.model.fusion.name != "concatenate":
+                changes |= BARE
             own = dotted.changed(
                 own, changes | ({"model.sensors": 0} if "{sensor}" in name else {})
             )

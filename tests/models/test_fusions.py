@@ -30,6 +30,14 @@ def test_a_silent_branch_has_no_say(random, fusion, time):
     np.testing.assert_array_equal(before[1], after[1])
 
 
+@pytest.mark.parametrize("fusion", [Gating(), Attention()])
+def test_a_fusion_stands_before_the_gru(fusion):
+    network = gearjax.models.Network(4, (None,), "feature", fusion, gearjax.models.GRU(5))
+    views = [jax.ShapeDtypeStruct((7, 3, 16, 2), "f4")]
+    outputs, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), views)
+    assert (outputs.logits.shape, outputs.weights.shape) == ((7, 1, 4), (7, 3))
+
+
 @pytest.fixture
 def towers(random):
     return random.dirichlet([0.5] * 4, (3, 5)).astype("f4"), np.ones((3, 5, 1), bool)
@@ -85,6 +93,7 @@ def test_a_fusion_is_refused_where_it_cannot_work(tiny, level, fusion, classifie
 
 def test_decision_rules_share_a_training_and_report_each_sensors_weight(tiny, tmp_path):
     config = tiny(model__fusion_level="decision", seeds=1, test__protocols=("sensor_lost",))
+    config.model.encoder = None
     fusions = ("concatenate", "mean", "product", "dempster_shafer")
     config.variants = {name: {"model.fusion": name} for name in fusions}
     run = gearjax.run(config, tmp_path, verbose=False, report=False)

@@ -23,9 +23,8 @@ STUDY = {
     "test.protocols": "transfer",
     "model.views": "spectrum",
     "train.method": "matching",
-    "train.epochs": 10,
+    "train.epochs": 2,
     "train.learning_rate": 0.03,
-    "augment.crop": True,
 }
 
 
