@@ -102,7 +102,7 @@ def _float(kind: str, table: Table) -> str:
     lines = [
         rf"\begin{{{kind}}}",
         rf"\caption{{{table.caption}}}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{sides}}}",
         *[r"\toprule", line(header), r"\midrule", *rows, r"\bottomrule"],

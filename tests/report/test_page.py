@@ -13,6 +13,7 @@ from PIL import Image
 
 import gearjax
 from gearjax.datasets.simulated import simulated
+from gearjax.inputs import preprocess
 from gearjax.report import output, page, signal_figures
 from gearjax.report.findings import Findings
 from gearjax.report.style import Subject
@@ -120,7 +121,9 @@ def test_names_get_a_font_that_has_them_or_a_number(stored, monkeypatch, caplog)
 
 def test_another_variant_is_drawn_without_training(tiny, tmp_path, monkeypatch, caplog, undrawn):
     study, recordings = tiny(), simulated()
-    study.variants = {"plain": {}, "a/b": {"denoise.rank": 80}}
+    study.variants = {"plain": {}, "a/b": {"denoise.rank": 4}}
+    # The real denoiser takes long to compile.
+    monkeypatch.setattr(preprocess, "hankel_denoise", lambda windows, rank: windows / 2)
     run = gearjax.run(study, tmp_path, recordings=recordings, verbose=False, report=False)
     monkeypatch.delattr(loop, "train")
     with pytest.raises(gearjax.InputError, match="Did you mean plain"):
