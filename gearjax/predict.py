@@ -48,10 +48,8 @@ def main() -> int:
     for file, name in zip(flags.files, _page_names(flags.files), strict=True):
         try:
             if flags.explain:
-                from gearjax.report import explanation  # Matplotlib is slow to import
-
                 explained = model.explain(file, **options)
-                explanation.write(explained, file, flags.explain / name)
+                verdict_page.write(explained, file, flags.explain / name)
                 found = explained.diagnosis
             else:
                 found = model.predict(file, **options)

@@ -2,6 +2,8 @@ import ast
 import graphlib
 import subprocess
 import sys
+import tomllib
+from collections import Counter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "gearjax"
@@ -35,6 +37,17 @@ def test_imports_go_one_way():
         graph[name] |= set(imported(file)) - {name}
     assert not [(x, y) for x in graph for y in graph[x] if DEPTH[y] > DEPTH[x]]
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle
+
+
+def test_no_two_modules_have_one_name():
+    names = Counter(x.stem.removesuffix("s") for x in PACKAGE.rglob("[!_]*.py"))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_wheel_has_every_package():
+    listed = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["tool"]["setuptools"]
+    folders = [x.parent.relative_to(PACKAGE.parent) for x in PACKAGE.rglob("__init__.py")]
+    assert {".".join(x.parts) for x in folders} <= set(listed["packages"])
 
 
 def test_importing_waits_for_nothing_and_changes_no_setting():

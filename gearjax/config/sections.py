@@ -54,7 +54,7 @@ VIEWS = _in(
     "band_energies",
 )
 # These join the towers' decisions, and so leave the training as it is.
-RULES = _in("gearjax.evaluation.rules", "mean", "product", "dempster_shafer")
+RULES = _in("gearjax.evaluation.decisions", "mean", "product", "dempster_shafer")
 FUSIONS = {
     "concatenate": "gearjax.models.fusions:Concatenate",
     "gating": "gearjax.models.fusions:Gating",
@@ -64,11 +64,11 @@ FUSIONS = {
 HEADS = {"softmax": "gearjax.evaluation.heads:Softmax", "svc": "gearjax.evaluation.svc:Svc"}
 METHODS = {
     "supervised": "gearjax.training.methods:Supervised",
-    "adabn": "gearjax.training.adabn:AdaBn",
-    "mmd": "gearjax.training.mmd:Mmd",
-    "dann": "gearjax.training.dann:Dann",
-    "cdan": "gearjax.training.cdan:Cdan",
-    "matching": "gearjax.training.matching:Matching",
+    "adabn": "gearjax.training.adaptation.adabn:AdaBn",
+    "mmd": "gearjax.training.adaptation.mmd:Mmd",
+    "dann": "gearjax.training.adaptation.dann:Dann",
+    "cdan": "gearjax.training.adaptation.cdan:Cdan",
+    "matching": "gearjax.training.adaptation.matching:Matching",
 }
 OPTIMIZERS = _in("optax", "adamw", "adam", "sgd", "rmsprop", "lion")
 # A protocol makes folds of its own. Any other test perturbs the clean fold's test windows.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gearjax.data import matching, sensors
+from gearjax.data import search, sensors
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
@@ -54,11 +54,11 @@ def _identical(recordings: Sequence[Recording]) -> list[tuple[int, int]]:
 
 def _join_matches(signals: Sequence[np.ndarray], timelines: "_Timelines") -> None:
     failures: Counter[int] = Counter()
-    for first, second, shift, at in matching.candidates(signals):
+    for first, second, shift, at in search.candidates(signals):
         hopeless = min(failures[first], failures[second]) >= _PATIENCE
         if hopeless or timelines.implies(first, second, shift):
             continue
-        if matching.confirms(signals[first], signals[second], shift, at):
+        if search.confirms(signals[first], signals[second], shift, at):
             timelines.join(first, second, shift)
         else:
             failures.update([first, second])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from gearjax.data.dataset import Dataset
+from gearjax.data.assembly import Dataset
 from gearjax.data.splits import Fold
 
 _MOST_NOTES = 6

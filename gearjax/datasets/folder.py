@@ -12,9 +12,9 @@ import numpy as np
 
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import as_in
-from gearjax.datasets import layout
+from gearjax.datasets import survey
 from gearjax.errors import InputError
-from gearjax.io import manifest, readers, tables
+from gearjax.io import delimited, manifest, readers
 from gearjax.io.manifest import Entry
 from gearjax.runtime import devices, limits
 
@@ -41,7 +41,7 @@ def folder(root: str | None = None, sensors: Sensors = ()) -> list[Recording]:
     if listing := manifest.find(path):
         parts = _read(manifest.read(listing), root, skip_notes=False)
     elif path.is_dir():
-        parts = _read(layout.survey(path), root, skip_notes=True)
+        parts = _read(survey.survey(path), root, skip_notes=True)
         unlabelled = [x for x in parts if manifest.is_unlabelled(x.entry.label)]
         known = [x for x in parts if not manifest.is_unlabelled(x.entry.label)]
         parts = _with_splits(known) + unlabelled
@@ -82,7 +82,7 @@ def _read(entries: Sequence[Entry], root: str, skip_notes: bool) -> list[_Part]:
     labels = {part.entry.label for part in parts}
     for entry in entries:
         if entry.label not in labels and not entry.loose:
-            raise layout.empty_class(entry.path.parent)
+            raise survey.empty_class(entry.path.parent)
     return parts
 
 
@@ -92,7 +92,7 @@ def _unless_notes(path: Path) -> list[Channels]:
         return readers.read_all(path)
     try:
         held = readers.read_all(path)
-    except tables.NoTable:
+    except delimited.NoTable:
         held = []
     if any(np.isfinite(x).sum() >= 16 for channels in held for x in channels.samples.values()):
         return held
@@ -103,7 +103,7 @@ def _unless_notes(path: Path) -> list[Channels]:
 def _with_splits(parts: list[_Part]) -> list[_Part]:
     """Takes splits from the names of sheets too, and settles those that nothing names."""
     splits = [part.entry.split for part in parts]
-    by_sheet = [layout.split_in(part.channels.part)[0] for part in parts]
+    by_sheet = [survey.split_in(part.channels.part)[0] for part in parts]
     if not any(splits) and {"train", "test"} <= set(by_sheet):
         splits = by_sheet
     if len(set(splits)) == 1:  # such as a lone train folder
@@ -146,9 +146,9 @@ def _labels(parts: Sequence[_Part]) -> list[str]:
 def _by_name(part: _Part, only_file: bool) -> str:
     entry, channels, siblings = part
     # Sheet1 and Sheet2, or train and test, tell recordings apart but name no class.
-    named_part = len({re.sub(r"[\W\d_]", "", layout.split_in(x)[1]) for x in siblings}) > 1
+    named_part = len({re.sub(r"[\W\d_]", "", survey.split_in(x)[1]) for x in siblings}) > 1
     if named_part and (only_file or not entry.label):
-        return layout.split_in(channels.part)[1] if entry.split else channels.part
+        return survey.split_in(channels.part)[1] if entry.split else channels.part
     if named_part:
         raise InputError(
             f"{entry.path} holds several recordings, so their class could be {entry.label} or a "

@@ -7,7 +7,7 @@ import numpy as np
 from gearjax.errors import InputError, blaming
 from gearjax.runs import fingerprints, probes
 from gearjax.runs.fingerprints import Fingerprint
-from gearjax.runs.model import StoredModel
+from gearjax.runs.stored import StoredModel
 from gearjax.training.ensemble import Ensemble
 
 

@@ -14,10 +14,10 @@ from scipy.special import softmax
 
 from gearjax.data.recording import Sensors
 from gearjax.diagnosis import verdict
+from gearjax.diagnosis.cutting import Cut, Cutter, Source
 from gearjax.diagnosis.explanation import Evidence, Explanation
 from gearjax.diagnosis.guard import checker, guard
 from gearjax.diagnosis.pure import Pure
-from gearjax.diagnosis.sources import Cut, Cutter, Source
 from gearjax.diagnosis.spares import Spares
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
@@ -26,8 +26,8 @@ from gearjax.evaluation.novelty import Finding, Reference
 from gearjax.inputs.preprocess import CHUNK
 from gearjax.runs import growth
 from gearjax.runs.fingerprints import Fingerprint
-from gearjax.runs.model import StoredModel
 from gearjax.runs.run import Run
+from gearjax.runs.stored import StoredModel
 from gearjax.training.ensemble import Inferred
 
 _MEMORY_FIX = "Stop other programs on it, or use the CPU with JAX_PLATFORMS=cpu."

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from gearjax.data import rates
 from gearjax.evaluation.heads import Classifier
-from gearjax.runs.manifest import Card
+from gearjax.runs.records import Card
 from gearjax.signal import hankel_denoise
 from gearjax.training.ensemble import Ensemble, Inferred
 from gearjax.training.step import Variables

@@ -8,7 +8,7 @@ import numpy as np
 from gearjax.data.recording import Channels, Sensors
 from gearjax.data.sensors import lone_array
 from gearjax.errors import InputError
-from gearjax.runs.manifest import Card
+from gearjax.runs.records import Card
 
 ABSENT = "none"  # stands for a missing sensor among those that the user names
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from gearjax.config.plugins import Part
 from gearjax.errors import InputError, blaming
-from gearjax.evaluation import rules
+from gearjax.evaluation import decisions
 from gearjax.runtime import devices
 from gearjax.training.ensemble import Inferred
 
@@ -94,13 +94,15 @@ class Classifier:
             present = (
                 xp.ones(scores.shape[:2]) if outputs.weights is None else outputs.weights[place].T
             )
-            return getattr(rules, self._rule)(scores, present[..., None] > 0)
+            return getattr(decisions, self._rule)(scores, present[..., None] > 0)
 
     def weights(self, outputs: Inferred) -> np.ndarray | None:
         """Each branch's share (seeds, windows, branches), if the fusion weighs them."""
         if self._rule != "dempster_shafer" or outputs.weights is None:
             return outputs.weights
-        committed = outputs.weights * (rules.certainty(softmax(outputs.logits, -1))[..., 0] + 1e-9)
+        committed = outputs.weights * (
+            decisions.certainty(softmax(outputs.logits, -1))[..., 0] + 1e-9
+        )
         return committed / committed.sum(-1, keepdims=True)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:

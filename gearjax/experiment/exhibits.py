@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from gearjax import signal
 from gearjax.inputs.preprocess import Inputs, Preprocess
 from gearjax.runs import files
-from gearjax.runs.model import StoredModel
+from gearjax.runs.stored import StoredModel
 from gearjax.runtime import devices
 from gearjax.training.ensemble import Ensemble
 from gearjax.training.trial import Trial

@@ -26,7 +26,7 @@ from gearjax.report import spreadsheets, terminal
 from gearjax.report.findings import Findings
 from gearjax.runs import directories, identity, probes
 from gearjax.runs.fingerprints import Fingerprint
-from gearjax.runs.manifest import Environment, Manifest
+from gearjax.runs.records import Environment, Manifest
 from gearjax.runs.run import Run
 from gearjax.runtime import cluster, devices
 from gearjax.runtime.console import Console

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from gearjax.config import dotted
 from gearjax.config.sections import DATASETS, Data, Settings
-from gearjax.data import dataset as datasets
-from gearjax.data.dataset import Dataset
+from gearjax.data import assembly
+from gearjax.data.assembly import Dataset
 from gearjax.data.protocols import Protocols
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
@@ -14,7 +14,7 @@ from gearjax.evaluation import heads, tests
 from gearjax.evaluation.tests import Test
 from gearjax.inputs.windows import FoldData
 from gearjax.runs import identity, probes
-from gearjax.runs.manifest import Entry
+from gearjax.runs.records import Entry
 from gearjax.runtime import devices, limits
 from gearjax.training.trainer import Trainer
 from gearjax.training.trial import Trial
@@ -136,7 +136,7 @@ def _load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
             "This config was trained on arrays. Pass them to gearjax.run as recordings."
         )
     if recordings is None:
-        recordings = datasets.call(
+        recordings = assembly.call(
             DATASETS.get(data.dataset, data.dataset),
             data.seed,
             root=data.root,
@@ -145,9 +145,9 @@ def _load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
             speeds=list(data.speeds),
         )
     else:
-        recordings = datasets.adopt(recordings, data.sensors)
+        recordings = assembly.adopt(recordings, data.sensors)
     by_position = any(isinstance(sensor, int) for sensor in data.sensors)
-    return datasets.assemble(recordings, by_position, data.sample_rate, data.resample_to)
+    return assembly.assemble(recordings, by_position, data.sample_rate, data.resample_to)
 
 
 def _for_each_sensor(

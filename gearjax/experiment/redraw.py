@@ -10,8 +10,8 @@ from gearjax.errors import InputError, suggest
 from gearjax.experiment import exhibits, plan
 from gearjax.report import spreadsheets
 from gearjax.runs import directories, growth
-from gearjax.runs.model import StoredModel
 from gearjax.runs.run import Run
+from gearjax.runs.stored import StoredModel
 
 
 def redraw(

@@ -14,9 +14,9 @@ from gearjax.evaluation.screening import Screening, Subject
 from gearjax.experiment.plan import Plan
 from gearjax.report import spreadsheets
 from gearjax.runs import probes
-from gearjax.runs.manifest import Card, Entry, Environment
+from gearjax.runs.blocks import Block, History, Tested, Weights
+from gearjax.runs.records import Card, Entry, Environment
 from gearjax.runs.run import Run
-from gearjax.runs.trials import Block, History, Tested, Weights
 from gearjax.runtime import cluster
 from gearjax.runtime.console import Console
 from gearjax.training.ensemble import Ensemble

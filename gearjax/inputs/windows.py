@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gearjax.data.dataset import Dataset
+from gearjax.data.assembly import Dataset
 from gearjax.data.splits import Fold, Windows
 from gearjax.inputs.preprocess import Preprocess
 

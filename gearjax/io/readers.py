@@ -6,14 +6,14 @@ from pathlib import Path
 
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError, blaming
-from gearjax.io import tables, variables, waveforms
+from gearjax.io import delimited, variables, waveforms
 from gearjax.runtime import limits
 
 READERS: dict[str, Callable[[Path], list[Channels]]] = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".lvm"], tables.text),
-    ".zip": tables.zipped,
-    **dict.fromkeys([".xlsx", ".xls"], tables.workbook),
-    ".parquet": tables.parquet,
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".lvm"], delimited.text),
+    ".zip": delimited.zipped,
+    **dict.fromkeys([".xlsx", ".xls"], delimited.workbook),
+    ".parquet": delimited.parquet,
     ".mat": variables.matlab,
     **dict.fromkeys([".npy", ".npz"], variables.numpy),
     ".wav": waveforms.wav,
@@ -35,7 +35,7 @@ def _holds_table(path: Path) -> bool:
         blaming(f"{path} cannot be opened", "Check its permissions."),
         path.open(encoding="utf-8-sig", errors="replace") as file,
     ):
-        return tables.is_table(file.read(2**18))
+        return delimited.is_table(file.read(2**18))
 
 
 def read_all(path: Path) -> list[Channels]:
@@ -50,7 +50,7 @@ def read_all(path: Path) -> list[Channels]:
         f"{path} cannot be read as {suffix if suffix in READERS else 'a table'}",
         "Check that it is whole, or export it again.",
     ):
-        return READERS.get(suffix, tables.text)(path)
+        return READERS.get(suffix, delimited.text)(path)
 
 
 def read(path: Path) -> Channels:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError
-from gearjax.io import cwru, names, sorting
+from gearjax.io import conventions, names, sorting
 from gearjax.io.column import SHORTEST, Column
 
 _MOST_SENSORS = 64
@@ -28,7 +28,9 @@ def matlab(path: Path) -> list[Channels]:
     variables = {name: x for name, x in read_mat(str(path)).items() if not name.startswith("__")}
     if matfile_version(path)[0] == 2:  # v7.3 comes back in an order that changes from run to run
         variables = _in_order(variables)
-    return _recordings(str(path), *cwru.renamed(path, variables), cwru.rates(path, variables))
+    return _recordings(
+        str(path), *conventions.renamed(path, variables), conventions.rates(path, variables)
+    )
 
 
 def numpy(path: Path) -> list[Channels]:

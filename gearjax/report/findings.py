@@ -11,8 +11,8 @@ import pandas as pd
 from gearjax.evaluation.evaluate import METRICS, VALIDATION
 from gearjax.report import intervals, labels, origins, statistics
 from gearjax.report.intervals import Sample
-from gearjax.runs.model import StoredModel
 from gearjax.runs.run import Run, mean_over_folds, metric_columns
+from gearjax.runs.stored import StoredModel
 
 
 class Key(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gearjax.data.splits import Windows
-from gearjax.runs.model import StoredModel
+from gearjax.runs.stored import StoredModel
 
 _TAIL = 0.025  # on each side of a 95 % interval
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gearjax.config.files import MANIFEST
+from gearjax.config.loading import MANIFEST
 from gearjax.errors import InputError, suggest
 from gearjax.report import fonts, labels, output, ranks, result_figures, spreadsheets, tables
 from gearjax.report.findings import KEY, Findings

@@ -9,7 +9,7 @@ from gearjax.inputs.preprocess import Preprocess
 from gearjax.models import build
 from gearjax.models.outline import Layer
 from gearjax.report import tables
-from gearjax.runs.model import StoredModel
+from gearjax.runs.stored import StoredModel
 
 
 def sheets(models: Sequence[StoredModel]) -> Iterator[tables.Sheet]:

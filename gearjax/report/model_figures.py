@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from gearjax.report.style import COLUMN, PAGE, Drawing, Subject, colour, legend, panels, series
-from gearjax.runs.model import StoredModel
+from gearjax.runs.stored import StoredModel
 
 
 def draw(subject: Subject, folds: Sequence[StoredModel]) -> Iterator[Drawing]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gearjax.config.sections import Data
 from gearjax.runs import identity
-from gearjax.runs.model import StoredModel
+from gearjax.runs.stored import StoredModel
 
 
 class _Source(NamedTuple):

@@ -20,8 +20,8 @@ from gearjax.report import (
 from gearjax.report.findings import Findings
 from gearjax.report.style import Drawing, Subject
 from gearjax.runs import files, identity
-from gearjax.runs.model import StoredModel
 from gearjax.runs.run import Run
+from gearjax.runs.stored import StoredModel
 
 
 def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = None) -> None:

@@ -9,11 +9,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gearjax.config import paths
-from gearjax.config.files import MANIFEST
+from gearjax.config.loading import MANIFEST
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError, blaming
 from gearjax.runs import files, growth, identity
-from gearjax.runs.manifest import Manifest
+from gearjax.runs.records import Manifest
 from gearjax.runs.run import Run
 
 _LOCK = ".lock"

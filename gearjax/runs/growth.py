@@ -7,7 +7,7 @@ from gearjax.config import dotted, plugins, variants
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError
 from gearjax.runs import fingerprints, identity
-from gearjax.runs.manifest import Entry, Manifest
+from gearjax.runs.records import Entry, Manifest
 
 _MOST_LISTED = 5
 Item = TypeVar("Item", bound=Hashable)

@@ -21,8 +21,8 @@ from gearjax.evaluation import tests
 from gearjax.evaluation.evaluate import Scores
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
 from gearjax.runs import files, identity
-from gearjax.runs.manifest import Card, Entry, Environment, Manifest
-from gearjax.runs.trials import Block, History, Tested, TrialFolder, Weights
+from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
+from gearjax.runs.records import Card, Entry, Environment, Manifest
 from gearjax.training import loop, step
 from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trainer import Hyper, Trainer

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gearjax.config import paths
-from gearjax.config.files import MANIFEST
+from gearjax.config.loading import MANIFEST
 from gearjax.errors import InputError, blaming
 from gearjax.runs import files
-from gearjax.runs.manifest import FORMAT, Entry, Manifest
+from gearjax.runs.blocks import TrialFolder
 from gearjax.runs.migration import Format1
-from gearjax.runs.model import StoredModel
-from gearjax.runs.trials import TrialFolder
+from gearjax.runs.records import FORMAT, Entry, Manifest
+from gearjax.runs.stored import StoredModel
 
 
 class Run(os.PathLike):

@@ -10,7 +10,7 @@ import pytest
 import scipy.signal
 
 from gearjax import InputError
-from gearjax.data import dataset
+from gearjax.data import assembly
 from gearjax.data.protocols import Protocols
 from gearjax.datasets import cwru, phm09, public, seu, simulated
 
@@ -99,7 +99,7 @@ def test_seu_takes_the_planetary_gearbox_and_labels_by_file_name(
 
 
 def test_cwru(real):
-    fast, slow = (dataset.assemble(load()) for load in (cwru.cwru48, cwru.cwru12))
+    fast, slow = (assembly.assemble(load()) for load in (cwru.cwru48, cwru.cwru12))
     assert (fast.sensors, fast.sample_rate, slow.sensors, slow.sample_rate) == (
         ("DE",),
         48000,
@@ -112,11 +112,11 @@ def test_cwru(real):
     )
     assert fast.places == slow.places == {}
     with pytest.raises(InputError, match="DE and FE are copies"):
-        dataset.assemble(cwru.cwru48(sensors=("DE", "FE")))
+        assembly.assemble(cwru.cwru48(sensors=("DE", "FE")))
 
 
 def test_phm09_is_tested_on_its_second_repeat(real):
-    data = dataset.assemble(phm09.phm09(speeds=[40]))
+    data = assembly.assemble(phm09.phm09(speeds=[40]))
     (fold,) = Protocols(data.recordings, 2048).folds(["clean"])
     assert (data.sensors, len(fold.classes), data.places) == (("input", "output"), 8, {})
     endings = [
@@ -139,7 +139,7 @@ def test_the_simulator_is_seeded(rig):
 
 
 def test_simulated_takes_share_no_samples(rig):
-    assert dataset.assemble([x for takes in rig.values() for x in takes]).places == {}
+    assert assembly.assemble([x for takes in rig.values() for x in takes]).places == {}
 
 
 def test_loudness_does_not_give_a_simulated_class_away(rig):

@@ -6,7 +6,7 @@ import pytest
 from scipy.io import wavfile
 
 from gearjax import InputError
-from gearjax.data import dataset
+from gearjax.data import assembly
 from gearjax.datasets.folder import folder
 
 
@@ -22,7 +22,7 @@ def save(tmp_path, random):
 
 
 def load(root, sensors=(), **rates):
-    return dataset.assemble(
+    return assembly.assemble(
         folder(str(root), sensors), any(type(x) is int for x in sensors), **rates
     )
 

@@ -5,7 +5,7 @@ import pytest
 
 from gearjax import InputError, Recording
 from gearjax.config import dotted, variants
-from gearjax.data.dataset import assemble
+from gearjax.data.assembly import assemble
 from gearjax.data.protocols import Protocols
 
 WINDOW, LENGTH = 16, 960

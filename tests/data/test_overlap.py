@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gearjax import InputError, Recording
-from gearjax.data import dataset, overlap
+from gearjax.data import assembly, overlap
 from gearjax.data.protocols import Protocols
 
 TIME = np.arange(20000)
@@ -98,7 +98,7 @@ def cuts(random, stretches, **details):
 
 
 def assembled(made, **options):
-    return dataset.assemble(dataset.adopt(made, ()), **options)
+    return assembly.assemble(assembly.adopt(made, ()), **options)
 
 
 def folds(made, protocol="clean", **options):

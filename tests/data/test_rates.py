@@ -4,7 +4,7 @@ import scipy.signal
 
 import gearjax
 from gearjax import Recording
-from gearjax.data import dataset, rates
+from gearjax.data import assembly, rates
 from gearjax.datasets import cwru
 from gearjax.inputs.views import spectral_shape
 
@@ -23,7 +23,7 @@ def test_the_spectrum_does_not_show_the_rate(random, resample_to):
     signals = [(white(12000), 12000), (recorded, 12000), (white(48000), 48000)]
     signals.append((white(44100), 44100))
     made = [Recording(x[None], str(i), hz, name=str(i)) for i, (x, hz) in enumerate(signals)]
-    data = dataset.assemble(dataset.adopt(made, ()), resample_to=resample_to)
+    data = assembly.assemble(assembly.adopt(made, ()), resample_to=resample_to)
     spectra = [decibels(x.signal[0]) for x in data.recordings]
     assert data.band == 12000 / 2.56
     assert np.ptp(spectra, axis=0).max() < 2
@@ -33,7 +33,7 @@ def test_one_rate_keeps_its_samples(random):
     made = [
         Recording(random.normal(size=(1, 900)), x, 12000 + i, name=x) for i, x in enumerate("ab")
     ]
-    data = dataset.assemble(dataset.adopt(made, ()))
+    data = assembly.assemble(assembly.adopt(made, ()))
     assert data.band is None
     assert np.array_equal(data.recordings[1].signal, made[1].signal.astype("f4"))
 
@@ -52,7 +52,7 @@ def test_loudness_still_drops_out_of_the_spectral_shape(random):
 
 
 def test_the_band_edge_does_not_name_cwrus_normal_class(real):
-    data = dataset.assemble(cwru.cwru12())
+    data = assembly.assemble(cwru.cwru12())
     edges = [decibels(x.signal[0] / x.signal[0].std())[-6:] for x in data.recordings]
     assert data.sample_rate == 12000
     assert np.ptp(edges, axis=0).max() < 2

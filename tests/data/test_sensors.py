@@ -6,7 +6,7 @@ from scipy.io import savemat
 
 import gearjax
 from gearjax import InputError, Recording
-from gearjax.data import dataset, sensors
+from gearjax.data import assembly, sensors
 from gearjax.datasets.folder import folder
 
 
@@ -17,7 +17,7 @@ def test_positions_count_in_the_first_recording(random, chosen):
         Recording([level[x] + random.normal(size=99) for x in order], order, sensors=tuple(order))
         for order in ("xyz", "zxy", "yzx")
     ]
-    data = dataset.assemble(dataset.adopt(made, chosen), by_position=bool(chosen))
+    data = assembly.assemble(assembly.adopt(made, chosen), by_position=bool(chosen))
     for x in data.recordings:
         np.testing.assert_allclose(x.signal.mean(1), [level[x] for x in data.sensors], atol=1)
 
@@ -27,7 +27,7 @@ def test_a_lone_array_needs_no_common_name(tmp_path, random, shape):
     signals = dict(good=random.normal(size=shape), worn=random.normal(size=shape))
     for name, signal in signals.items():
         savemat(tmp_path / f"{name}.mat", {name: signal})
-    data = dataset.assemble(folder(str(tmp_path)))
+    data = assembly.assemble(folder(str(tmp_path)))
     np.testing.assert_allclose(data.recordings[1].signal.squeeze(), signals["worn"].T, atol=1e-6)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import gearjax
 from gearjax.config import dotted, variants
-from gearjax.data import dataset
+from gearjax.data import assembly
 from gearjax.data.protocols import Protocols
 from gearjax.datasets.folder import folder
 from gearjax.errors import InputError
@@ -88,7 +88,7 @@ def test_one_condition_is_refused(random):
 def test_unlabelled_recordings_are_the_target_without_what_is_tested(random, protocol):
     known = made(random, "a")
     copy = replace(known[0], signal=known[0].signal[:, -2000:], label="", name="copy")
-    data = dataset.assemble(dataset.adopt([copy, *made(random, "b", [""]), *known], ()))
+    data = assembly.assemble(assembly.adopt([copy, *made(random, "b", [""]), *known], ()))
     (fold,) = Protocols(data.recordings, WINDOW, places=data.places).folds([protocol])
     assert (fold.name, fold.classes) == ("clean", ("worn", "healthy", "cracked"))
     assert {data.recordings[i].condition for i in fold.target.recording} == {"b"}

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 import gearjax
 from gearjax.config import dotted, variants
 from gearjax.errors import InputError
-from gearjax.evaluation import rules
+from gearjax.evaluation import decisions
 from gearjax.models.fusions import Attention, Gating
 
 
@@ -46,7 +46,7 @@ def towers(random):
 def test_dempster_shafer_is_the_rule_on_sets(towers):
     scores, present = towers
     everything = frozenset(range(4))
-    for window, found in enumerate(rules.dempster_shafer(scores, present)):
+    for window, found in enumerate(decisions.dempster_shafer(scores, present)):
         masses = []
         for own in scores[:, window]:
             sure = 0.99 * (1 - entropy(own, base=4))
@@ -62,12 +62,12 @@ def test_dempster_shafer_is_the_rule_on_sets(towers):
 
 def test_the_mean_and_the_product_are_what_they_say(towers):
     scores, present = towers
-    np.testing.assert_array_equal(rules.mean(scores, present), scores.mean(0))
+    np.testing.assert_array_equal(decisions.mean(scores, present), scores.mean(0))
     expected = scores.prod(0) / scores.prod(0).sum(-1, keepdims=True)
-    np.testing.assert_allclose(rules.product(scores, present), expected, rtol=1e-4)
+    np.testing.assert_allclose(decisions.product(scores, present), expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("rule", [rules.mean, rules.product, rules.dempster_shafer])
+@pytest.mark.parametrize("rule", [decisions.mean, decisions.product, decisions.dempster_shafer])
 def test_a_rule_leaves_out_a_silent_tower_and_survives_a_flat_contradiction(towers, rule):
     scores, present = towers
     expected = rule(scores[1:], present[1:])

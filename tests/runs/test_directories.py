@@ -11,8 +11,8 @@ import gearjax
 from gearjax import InputError
 from gearjax.datasets.simulated import simulated
 from gearjax.runs import directories
-from gearjax.runs.manifest import FORMAT
-from gearjax.runs.trials import Block
+from gearjax.runs.blocks import Block
+from gearjax.runs.records import FORMAT
 from gearjax.training import loop
 
 QUIET = dict(verbose=False, report=False)

@@ -13,7 +13,7 @@ from gearjax import InputError
 from gearjax.datasets.simulated import simulated
 from gearjax.report import page, spreadsheets
 from gearjax.runs import directories
-from gearjax.runs.manifest import FORMAT
+from gearjax.runs.records import FORMAT
 from gearjax.runs.run import Run
 from gearjax.training import loop
 

@@ -11,11 +11,12 @@ from gearjax.config import dotted, variants
 from gearjax.errors import InputError
 from gearjax.experiment import plan
 from gearjax.models.network import Outputs
-from gearjax.training import fit, mmd
-from gearjax.training.adabn import AdaBn
-from gearjax.training.cdan import Cdan
-from gearjax.training.dann import Dann
-from gearjax.training.matching import Matching
+from gearjax.training import fit
+from gearjax.training.adaptation import mmd
+from gearjax.training.adaptation.adabn import AdaBn
+from gearjax.training.adaptation.cdan import Cdan
+from gearjax.training.adaptation.dann import Dann
+from gearjax.training.adaptation.matching import Matching
 from gearjax.training.methods import Batch, Sizes, Step
 
 STUDY = {

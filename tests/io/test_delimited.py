@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gearjax import InputError
-from gearjax.io import tables
+from gearjax.io import delimited
 
 VALUES = np.random.default_rng(0).normal(size=(600, 2)).round(5)
 LINES = [f"{a},{b}" for a, b in VALUES]
 
 
 def parse(lines):
-    return tables.parse("file.csv", "\n".join(lines) + "\n")[0].choose((), "")
+    return delimited.parse("file.csv", "\n".join(lines) + "\n")[0].choose((), "")
 
 
 @given(
@@ -187,7 +187,7 @@ def labview(x_columns, segments):
             time = "" if x_columns == "No" else f"{i / 4000:.6f}"
             a, b = VALUES[i]
             lines.append(f"{time}\t{a}{between.replace('X_Value', time)}{b}")
-    return tables.parse("x.lvm", "\n".join(lines) + "\n")
+    return delimited.parse("x.lvm", "\n".join(lines) + "\n")
 
 
 @pytest.mark.parametrize("x_columns", ["No", "One", "Multi"])

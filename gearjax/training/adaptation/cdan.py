@@ -3,7 +3,7 @@
 import jax
 from jax import Array, lax
 
-from gearjax.training.dann import Dann
+from gearjax.training.adaptation.dann import Dann
 
 
 class Cdan(Dann):

@@ -12,9 +12,9 @@ from gearjax.evaluation.evaluate import METRICS, VALIDATION, Scores
 from gearjax.evaluation.heads import Classifier
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.models import build
+from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
 from gearjax.runs.fingerprints import Fingerprint
-from gearjax.runs.manifest import Card, Entry
-from gearjax.runs.trials import Block, History, Tested, TrialFolder, Weights
+from gearjax.runs.records import Card, Entry
 from gearjax.training.ensemble import Ensemble
 
 Tree = TypeVar("Tree")

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gearjax.training.alignment import Both, ramp
+from gearjax.training.adaptation.alignment import Both, ramp
 from gearjax.training.methods import Step, Supervised
 
 _WIDTHS = (0.25, 0.5, 1, 2, 4)  # of the kernels, in mean squared distances

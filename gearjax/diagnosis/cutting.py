@@ -14,7 +14,7 @@ from gearjax.data.sensors import lone_array
 from gearjax.diagnosis.spares import Spares
 from gearjax.errors import InputError
 from gearjax.io import readers
-from gearjax.runs.manifest import Card
+from gearjax.runs.records import Card
 
 Source = str | os.PathLike | Recording | ArrayLike
 _ARRAY, _RECORDING = "The array", "The recording"

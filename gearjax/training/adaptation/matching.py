@@ -14,7 +14,7 @@ from jax import Array
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from gearjax.training.alignment import Both
+from gearjax.training.adaptation.alignment import Both
 from gearjax.training.methods import Step, Supervised
 
 _DAMPED = 32  # directions in which the windows of one state vary most

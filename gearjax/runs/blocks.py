@@ -15,7 +15,7 @@ from gearjax.evaluation.novelty import Reference
 from gearjax.inputs.preprocess import Scalers
 from gearjax.runs import files
 from gearjax.runs.fingerprints import Fingerprint
-from gearjax.runs.manifest import Card, Environment
+from gearjax.runs.records import Card, Environment
 from gearjax.training.loop import Progress
 from gearjax.training.step import Variables
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from gearjax.training.alignment import Both, ramp
+from gearjax.training.adaptation.alignment import Both, ramp
 from gearjax.training.methods import Sizes, Step
 
 
