@@ -10,8 +10,14 @@ import time
 from pathlib import Path
 
 _RACES = ["pcnn_gru", "fusion", "resnet", "bfloat16", "denoise", "study", "sweep"]
-# Every test that computes on the device; the others only read files, or insist on the CPU.
-_CHECKS = ["--ignore=tests/io", "--ignore=tests/data", "--ignore=tests/test_main.py"]
+# The tests that compute on the device. The others read files, draw, or start commands.
+_CHECKS = [
+    *(f"tests/{name}" for name in ("signal", "models", "inputs", "training", "evaluation", "runs")),
+    *(
+        f"tests/test_{name}.py"
+        for name in ("studies", "experiment", "seams", "diagnosis", "verdicts")
+    ),
+]
 
 
 def main() -> int:

@@ -48,6 +48,8 @@ def main() -> int:
     for file, name in zip(flags.files, _page_names(flags.files), strict=True):
         try:
             if flags.explain:
+                from gearjax.report import verdict_page  # Matplotlib is slow to import
+
                 explained = model.explain(file, **options)
                 verdict_page.write(explained, file, flags.explain / name)
                 found = explained.diagnosis
