@@ -1,4 +1,4 @@
-"""The robust recipe with a part taken out or put in, and other networks trained as it is.
+"""The robust recipe with one part taken out at a time, and WDCNN with its augmentation.
 
 python -m gearjax.main --config configs/ablation_robust.py:phm09
 """
@@ -13,16 +13,15 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
     config.name = "ablation_robust"
     config.test.protocols = ("supported",)
     config.test.snr_db = (-4, 0)
-
-    def network_of(study: str) -> dict:
-        return {key: x for key, x in method_of(study, config).items() if key.startswith("model.")}
-
+    wdcnn = method_of("wdcnn", config)
+    not_its_own = ("augment.", "train.schedule", "train.min_epoch_windows")
     config.variants = {
         "robust": {},
+        "no_coherence": {"model.views": dict(target="signature", coherence=0)},
+        "no_impulses": {"model.views": dict(target="signature", impulses=0)},
+        "no_rhythm": {"model.views": dict(target="signature", rhythm=0)},
         "no_noise": {"augment.noise": 0},
-        "no_crops": {"augment.crop": False},
-        "spectral_shape": {"model.views": "spectral_shape"},
-        "wdcnn_augmented": network_of("wdcnn"),
-        "pcnn_gru_augmented": network_of("pcnn_gru"),
+        "no_weight_decay": {"train.weight_decay": 0},
+        "wdcnn_augmented": {key: x for key, x in wdcnn.items() if not key.startswith(not_its_own)},
     }
     return config

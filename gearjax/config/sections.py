@@ -180,6 +180,7 @@ class Augment(Section):
     gain_db: Annotated[float, between(0, 60)] = 0.0
     noise: Chance = 0.0
     snr_db: Annotated[tuple[Decibels, ...], MANY] = (-6.0, 20.0)
+    keep_level: Chance = 0.0
     drop_sensor: Chance = 0.0
 
     @property

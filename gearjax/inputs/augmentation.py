@@ -24,6 +24,7 @@ class Strengths(NamedTuple):
     gain_db: ArrayLike
     noise: ArrayLike
     snr_db: Array | np.ndarray  # (2,): the lowest and the highest
+    keep_level: ArrayLike
     drop_sensor: ArrayLike
 
     @classmethod
@@ -96,6 +97,8 @@ class Augmented:
             low, high = strengths.snr_db
             snr_db = jnp.where(noisy[0] < strengths.noise, low + (high - low) * level[0], jnp.inf)
             x = add_noise(x, noise, snr_db)
+            is_kept = noisy[0] < jnp.multiply(strengths.noise, strengths.keep_level)
+            x /= jnp.where(is_kept, jnp.sqrt(1 + 10 ** (-snr_db / 10)), 1)
         scale = 10 ** (strengths.gain_db * (2 * gain - 1) / 20)
         if self.kinds.drop_sensor and len(x) > 1:
             is_chosen = jnp.arange(len(x)) == jnp.floor(drop[1] * len(x))

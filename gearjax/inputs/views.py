@@ -59,21 +59,19 @@ def spectral_shape(x: Array, segments: tuple[int, ...] = (1024, 256)) -> Array:
 
 
 def signature(
-    x: Array, level: float = 6, coherence: float = 2, impulses: float = 4, rhythm: float = 16
+    x: Array, level: float = 0.25, coherence: float = 2, impulses: float = 4, rhythm: float = 16
 ) -> Array:
-    """The spectral shape of (..., sensors, time), and four parts that say what a shape cannot.
+    """The spectral shape of (..., sensors, time), and what a shape cannot say.
 
-    The arguments weigh those parts against the shape; zero leaves one out.
+    `level` is the share of the spectra's mean that they keep. The other arguments weigh a part
+    against the spectra; zero leaves it out.
     """
     power, cross = signal.cross_spectra(x)
     pool = partial(signal.pool_bands, bands=min(256, power.shape[-1] // 2))
     # Widening bands resolve the low lines, which outlast noise. Even ones hold the resonances.
     widening, even = pool(power, widening=True) + _FLOOR**4, pool(power) + _FLOOR**4
-    parts = [each - each.mean(-1, keepdims=True) for each in map(jnp.log, (widening, even))]
-    if level:
-        # Repeated, so that dropout never hides it.
-        loudness = jnp.log(jnp.mean(x**2, -1, keepdims=True) + _FLOOR**4) / 2
-        parts.append(level * jnp.repeat(loudness, 16, -1))
+    logs = jnp.log(widening), jnp.log(even)
+    parts = [each - (1 - level) * each.mean(-1, keepdims=True) for each in logs]
     if coherence and x.shape[-2] > 1:
         # Two sensors get the sum and the difference of the two parts, and so hold both.
         shared = pool(cross.real + cross.imag, widening=True)

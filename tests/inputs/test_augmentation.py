@@ -44,6 +44,8 @@ def test_augmentation_stays_in_its_ranges():
     added = (draw(noise=0.5, snr_db=[0, 0]) - tone[:, :64]).var(-1)
     assert np.mean(added > 0.01) == pytest.approx(0.5, abs=0.1)
     assert added[added > 0.01].mean() == pytest.approx(0.5, abs=0.05)
+    kept = draw(noise=0.5, snr_db=[-6, 0], keep_level=1)
+    np.testing.assert_allclose(np.percentile(kept.var(-1), [25, 75]), 0.5, atol=0.02)
     silent = (draw(drop_sensor=0.4).std(-1) == 0).sum(1)
     assert silent.max() == 1 and silent.mean() == pytest.approx(0.4, abs=0.1)
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import scipy.signal
 
+import gearjax
 from gearjax import signal
 from gearjax.inputs.views import signature
 
@@ -45,11 +46,11 @@ def test_envelope_correlation_matches_a_plain_sum_and_finds_the_period(random):
     assert 11 + found[10:].argmax() == 320 / 8
 
 
-def test_a_gain_moves_only_the_signatures_level(random):
+def test_a_gain_only_lifts_the_signatures_spectra(random):
     x = random.normal(size=(2, 2048))
     change = np.subtract(*map(jax.jit(signature), [x * [[3], [1]], x]))[..., 0]
     expected = np.zeros_like(change)
-    expected[0, 512:528] = 6 * np.log(3)
+    expected[0, :512] = np.log(9) / 4
     np.testing.assert_allclose(change, expected, atol=1e-3)
 
 
@@ -71,3 +72,13 @@ def test_the_signature_and_its_gradient_are_finite_on_silence_and_tones():
 def test_the_signature_is_small_for_any_window(sensors, length):
     shape = jax.eval_shape(signature, jax.ShapeDtypeStruct((5, sensors, length), "f4")).shape
     assert shape[:2] == (5, sensors) and 32 < shape[2] < 1000
+
+
+def test_the_recipe_tells_apart_two_levels_of_one_noise(random, tmp_path):
+    signals = [gain * random.normal(size=6000) for gain in (1, 1.5)]
+    config = gearjax.load_config("robust")
+    config.seeds, config.train.epochs, config.data.window = 1, 2, 256
+    config.data.windows_per_class = 100
+    recordings = gearjax.from_arrays(signals, ["quiet", "loud"], 1000)
+    run = gearjax.run(config, tmp_path, recordings=recordings, report=False, verbose=False)
+    assert run.results.accuracy[0] > 0.95
