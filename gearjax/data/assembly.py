@@ -33,6 +33,7 @@ class Dataset:
     places: overlap.Places  # of the recordings that share samples
     sample_rate: float | None = None  # Hz
     band: float | None = None  # Hz below which all were kept, if their rates differed
+    levelled: bool = False  # whether each was scaled to one loudness, for the same reason
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -137,9 +138,11 @@ def _at_one_rate(
     size = sum(x.signal.nbytes * ratio for x, ratio in zip(recordings, ratios, strict=True))
     limits.require_host_memory(float(size), "Resampling", "Lower data.resample_to.")
     band = rates.common_band(own_rates, target)
+    levelled = rates.level_shows_rate(recordings, own_rates)
 
     def resampled(x: Recording, rate: float) -> Recording:
-        return replace(x, signal=rates.resample(x.signal, rate, target, band), sample_rate=target)
+        signal = rates.resample(x.signal, rate, target, band)
+        return replace(x, signal=rates.levelled(signal) if levelled else signal, sample_rate=target)
 
     # Found before resampling, after which a trimmed copy may fall between the samples.
     places = overlap.find(recordings)
@@ -147,4 +150,4 @@ def _at_one_rate(
         if start is not None:
             places[index] = overlap.Place(timeline, round(start * ratios[index]))
     recordings = devices.in_threads(resampled, recordings, own_rates)
-    return Dataset(recordings, origins, places, target, band)
+    return Dataset(recordings, origins, places, target, band, levelled)

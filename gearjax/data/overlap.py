@@ -1,5 +1,6 @@
 """Lays recordings that share samples on one timeline, so that a split can treat them as one."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
 _SEARCHED = 2  # sensors; a second, in case the first is a reference that only repeats itself
+_NEARLY_ALL = 0.95
 _PATIENCE = 4  # false matches after which a recording is taken to be periodic
 
 
@@ -38,6 +40,24 @@ def find(recordings: Sequence[Recording]) -> dict[int, Place]:
         for sensor in range(min(_SEARCHED, len(recordings[0].signal))):
             _join_matches([x.signal[sensor] for x in recordings], timelines)
     return timelines.places()
+
+
+def refuse_duplicates(recordings: Sequence[Recording], places: Places) -> None:
+    """A copy of nearly all of a recording adds nothing, and would pass for a second measurement."""
+    spans = sorted(
+        (place.timeline, place.start, -recordings[index].signal.shape[1], index)
+        for index, place in places.items()
+        if place.start is not None
+    )
+    for (timeline, start, _, first), (other, later, _, second) in itertools.pairwise(spans):
+        whole, copy = recordings[first], recordings[second]
+        length, copied = whole.signal.shape[1], copy.signal.shape[1]
+        inside = timeline == other and later + copied <= start + length
+        if inside and copied >= _NEARLY_ALL * length and whole.label == copy.label:
+            raise InputError(
+                f"{copy.name} is a copy of {whole.name}, so the same recording is there twice. "
+                "Remove one."
+            )
 
 
 def _identical(recordings: Sequence[Recording]) -> list[tuple[int, int]]:

@@ -1,8 +1,10 @@
 """Brings recordings to one sampling rate and, if theirs differed, to one band."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
 _ALIAS_FREE = 1 / 2.56  # of its rate: below this, an analyser's own filter leaves no mark
+_MUCH_POWER = 0.15
 _TRANSITION = 0.08  # of the band
 _STOP_DB = 120
 FILL = 0.01  # of the deviation of what is kept
@@ -46,6 +49,28 @@ def common_band(rates: Sequence[float], target: float) -> float | None:
     band = min(rates) * _ALIAS_FREE
     mixed = len({ratio(rate, target) for rate in set(rates)}) > 1
     return band if mixed and band < target / 2 else None
+
+
+def level_shows_rate(recordings: Sequence[Recording], rates: Sequence[float]) -> bool:
+    """Whether classes differ in rate, and the faster files lose much power in being resampled.
+
+    How loud the slower files would be at their rate is then unknown, so loudness could name it.
+    """
+    lowest, by_class, lost = min(rates), defaultdict(set), []
+    for x, rate in zip(recordings, rates, strict=True):
+        by_class[x.label].add(ratio(rate, lowest))
+        if ratio(rate, lowest) != 1:
+            start = x.signal[:, : 2**16]
+            kept = resample(start, rate, lowest).var(-1) / np.maximum(start.var(-1), 1e-30)
+            lost.append(1 - kept.min())
+    differ = len({frozenset(own) for label, own in by_class.items() if label}) > 1
+    return differ and bool(np.median(lost) > _MUCH_POWER)
+
+
+def levelled(signal: Any) -> Any:
+    """NumPy's or JAX's (..., time), with a deviation of one in each row that is not flat."""
+    variance = signal.var(-1, keepdims=True)
+    return signal / (variance + (variance == 0)) ** 0.5
 
 
 def ratio(rate: float, target: float) -> Fraction:

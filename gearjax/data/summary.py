@@ -54,6 +54,8 @@ def notes(dataset: Dataset) -> list[str]:
         lines[_MOST_NOTES:] = ["More was left out; --dry-run lists it all."]
     if dataset.band:
         lines.append(f"The rates differ, so all keep only the band below {dataset.band:.0f} Hz.")
+    if dataset.levelled:
+        lines.append("Loudness could show a class's rate, so every recording gets the same.")
     if dataset.places:
         names = [dataset.recordings[index].name for index in dataset.places]
         lines.append(f"These recordings share samples with others: {_listed(names)}.")

@@ -45,6 +45,8 @@ class Pure:
         x -= x[..., :1]  # so that a flat line is exactly zero
         if card.band and card.sample_rate:
             x = _confined(x, card.band / (card.sample_rate / 2))
+        if card.levelled:
+            x = rates.levelled(x)
         x = x[..., : steps.length]
         x -= x.mean(-1, keepdims=True)
         if steps.rank is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gearjax.config import dotted
 from gearjax.config.sections import DATASETS, Data, Settings
-from gearjax.data import assembly
+from gearjax.data import assembly, overlap
 from gearjax.data.assembly import Dataset
 from gearjax.data.protocols import Protocols
 from gearjax.data.recording import Recording
@@ -147,7 +147,9 @@ def _load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
     else:
         recordings = assembly.adopt(recordings, data.sensors)
     by_position = any(isinstance(sensor, int) for sensor in data.sensors)
-    return assembly.assemble(recordings, by_position, data.sample_rate, data.resample_to)
+    dataset = assembly.assemble(recordings, by_position, data.sample_rate, data.resample_to)
+    overlap.refuse_duplicates(dataset.recordings, dataset.places)
+    return dataset
 
 
 def _for_each_sensor(

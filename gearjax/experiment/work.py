@@ -172,6 +172,7 @@ def _description(trial: Trial) -> tuple[Card, Tested]:
         sample_rate=dataset.sample_rate,
         source_rates=dataset.source_rates[:1] if is_nominal else dataset.source_rates,
         band=dataset.band,
+        levelled=dataset.levelled,
         recordings=tuple(dataset.recordings[index].name for index in used),
         parameters=trial.parameters,
         layers=trial.layers,

@@ -71,6 +71,7 @@ class Card(Record):
     sample_rate: float | None  # Hz
     source_rates: tuple[float, ...]  # Hz, before resampling
     band: float | None = None  # Hz from which all were emptied, if their rates differed
+    levelled: bool = False  # whether each recording was scaled to one loudness
     recordings: tuple[str, ...]  # the tested ones
     parameters: int
     layers: tuple[Layer, ...] = ()  # format 1 stored none

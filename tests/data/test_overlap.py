@@ -188,6 +188,16 @@ def test_a_spliced_copy_is_never_cut_in_time(random):
         folds([made[0], rolled, *made[3:]])
 
 
+def test_the_same_recording_twice_is_refused_but_an_excerpt_is_not(random):
+    x = random.normal(size=(1, 9000)).astype("f4")
+    whole, trimmed, excerpt = (
+        Recording(x[:, start:], "a", name=f"from {start}") for start in (0, 100, 4000)
+    )
+    overlap.refuse_duplicates([excerpt, whole], overlap.find([excerpt, whole]))
+    with pytest.raises(InputError, match="from 100 is a copy of from 0"):
+        overlap.refuse_duplicates([trimmed, whole], overlap.find([trimmed, whole]))
+
+
 def test_a_copy_in_another_class_is_refused(random):
     made = cuts(random, [(0, 5000)])
     with pytest.raises(InputError, match=r"a0 \(a\) and copy \(b\) are the same recording"):

@@ -29,6 +29,20 @@ def test_the_spectrum_does_not_show_the_rate(random, resample_to):
     assert np.ptp(spectra, axis=0).max() < 2
 
 
+@pytest.mark.parametrize(
+    ("labels", "density", "levelled"), [("aabb", 0, True), ("aabb", 0.5, True), ("abab", 0, False)]
+)
+def test_loudness_does_not_show_a_classes_rate(random, labels, density, levelled):
+    speeds = enumerate(zip(labels, (12000, 12000, 48000, 48000), strict=True))
+    made = [
+        Recording(random.normal(size=(1, hz)) * hz**density, label, hz, name=str(i))
+        for i, (label, hz) in speeds
+    ]
+    data = assembly.assemble(assembly.adopt(made, ()))
+    levels = [x.signal.std() for x in data.recordings]
+    assert data.levelled == levelled == (max(levels) < 1.01 * min(levels))
+
+
 def test_one_rate_keeps_its_samples(random):
     made = [
         Recording(random.normal(size=(1, 900)), x, 12000 + i, name=x) for i, x in enumerate("ab")
@@ -54,7 +68,7 @@ def test_loudness_still_drops_out_of_the_spectral_shape(random):
 def test_the_band_edge_does_not_name_cwrus_normal_class(real):
     data = assembly.assemble(cwru.cwru12())
     edges = [decibels(x.signal[0] / x.signal[0].std())[-6:] for x in data.recordings]
-    assert data.sample_rate == 12000
+    assert (data.sample_rate, data.levelled) == (12000, False)
     assert np.ptp(edges, axis=0).max() < 2
 
 
