@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-_RACES = ["pcnn_gru", "fusion", "resnet", "bfloat16", "denoise", "study", "sweep"]
+_RACES = ["pcnn_gru", "fusion", "bfloat16", "denoise", "study"]
 # The tests that compute on the device. The others read files, draw, or start commands.
 _CHECKS = [
     *(f"tests/{name}" for name in ("signal", "models", "inputs", "training", "evaluation", "runs")),
