@@ -1,4 +1,4 @@
-"""The robust recipe with one part taken out at a time, and WDCNN with its augmentation.
+"""The robust recipe with one part taken out at a time, and two networks with its augmentation.
 
 python -m gearjax.main --config configs/ablation_robust.py:phm09
 """
@@ -21,7 +21,15 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
         "no_impulses": {"model.views": dict(target="signature", impulses=0)},
         "no_rhythm": {"model.views": dict(target="signature", rhythm=0)},
         "no_noise": {"augment.noise": 0},
-        "no_weight_decay": {"train.weight_decay": 0},
+        "trained_network": {
+            "model.last_layer": "dense",
+            "model.hidden": 512,
+            "model.activation": "tanh",
+            "model.dropout": 0.2,
+            "train.epochs": 45,
+            "train.batch_size": 64,
+            "train.weight_decay": 1.5,
+        },
         "wdcnn_augmented": {key: x for key, x in wdcnn.items() if not key.startswith(not_its_own)},
     }
     return config

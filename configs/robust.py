@@ -12,19 +12,16 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
     config = default_config("robust", dataset, paper_windows=300)
     config.model.views = ("signature",)
     config.model.centre = "position"
-    config.model.dropout = 0.2
-    config.model.hidden = 512
-    config.model.activation = "tanh"
-    config.train.epochs = 45
-    config.train.batch_size = 64
+    config.model.last_layer = "discriminant"
+    config.train.epochs = 1
     config.train.learning_rate = 0.002
     config.train.schedule = "cosine"
-    config.train.weight_decay = 1.5
-    config.train.label_smoothing = 0.05
-    config.train.min_epoch_windows = 2000
+    config.train.label_smoothing = 0.01
+    config.train.min_epoch_windows = 3000
     config.augment.crop = True
-    config.augment.noise = 0.35
+    config.augment.noise = 0.45
     config.augment.snr_db = (-6, 8)
+    config.augment.lone_noise = 0.3
     config.augment.keep_level = 0.9
-    config.augment.drop_sensor = 0.35
+    config.augment.drop_sensor = 0.3
     return config

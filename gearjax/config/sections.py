@@ -140,6 +140,7 @@ class Model(Section):
     dropout: BelowOne = 0.0
     hidden: Annotated[int, whole(0, 2**14)] = 0
     activation: Literal["relu", "tanh", "gelu"] = "relu"
+    last_layer: Literal["dense", "discriminant"] = "dense"
     classifier: Annotated[Part, part(HEADS)] = Part.of("softmax", HEADS)
 
     @property
@@ -180,6 +181,7 @@ class Augment(Section):
     gain_db: Annotated[float, between(0, 60)] = 0.0
     noise: Chance = 0.0
     snr_db: Annotated[tuple[Decibels, ...], MANY] = (-6.0, 20.0)
+    lone_noise: Chance = 0.0
     keep_level: Chance = 0.0
     drop_sensor: Chance = 0.0
 

@@ -16,6 +16,7 @@ from gearjax.inputs.windows import FoldData
 from gearjax.runs import identity, probes
 from gearjax.runs.records import Entry
 from gearjax.runtime import devices, limits
+from gearjax.training import solving
 from gearjax.training.trainer import Trainer
 from gearjax.training.trial import Trial
 
@@ -201,6 +202,8 @@ def _check_memory(trial: Trial) -> None:
     batch = min(trial.trainer.batch_size, len(fold.train))
     input_bytes = 4 * sum(x.size for x in steps.shapes())
     activations = 40 * batch * input_bytes
+    solvers = min(seeds, devices.cores()) if devices.on_cpu() else 1
+    activations += solvers * solving.held_bytes(trial.trainer, len(fold.train), input_bytes // 4)
     on_device = windows * input_bytes + seeds * trial.state_bytes + activations
     samples, features = len(steps.sensors) * steps.length, seeds * trial.settings.model.hidden
     on_host = 4 * 2 * windows * (samples + features)  # each with one copy

@@ -24,12 +24,14 @@ class Strengths(NamedTuple):
     gain_db: ArrayLike
     noise: ArrayLike
     snr_db: Array | np.ndarray  # (2,): the lowest and the highest
+    lone_noise: ArrayLike
     keep_level: ArrayLike
     drop_sensor: ArrayLike
+    live: Array | None = None  # no key: (sensors,), 0 to silence one in every window
 
     @classmethod
     def of(cls, augment: Augment) -> "Strengths":
-        return cls(*(np.array(getattr(augment, name), "f4") for name in cls._fields))
+        return cls(*(np.array(getattr(augment, name), "f4") for name in cls._fields[:-1]))
 
 
 class Kinds(NamedTuple):
@@ -95,14 +97,19 @@ class Augmented:
             offsets = (offset * (len(self.noise) - length)).astype("i4")
             noise = jax.vmap(lambda at: lax.dynamic_slice_in_dim(self.noise, at, length))(offsets)
             low, high = strengths.snr_db
-            snr_db = jnp.where(noisy[0] < strengths.noise, low + (high - low) * level[0], jnp.inf)
+            is_noisy = noisy[0] < strengths.noise
+            if len(x) > 1:
+                is_noisy &= _is_chosen(level[1], len(x)) | (noisy[1] >= strengths.lone_noise)
+            snr_db = jnp.where(is_noisy, low + (high - low) * level[0], jnp.inf)[..., None]
             x = add_noise(x, noise, snr_db)
             is_kept = noisy[0] < jnp.multiply(strengths.noise, strengths.keep_level)
             x /= jnp.where(is_kept, jnp.sqrt(1 + 10 ** (-snr_db / 10)), 1)
         scale = 10 ** (strengths.gain_db * (2 * gain - 1) / 20)
         if self.kinds.drop_sensor and len(x) > 1:
-            is_chosen = jnp.arange(len(x)) == jnp.floor(drop[1] * len(x))
-            scale = jnp.where(is_chosen & (drop[0] < strengths.drop_sensor), 0, scale)
+            is_lost = _is_chosen(drop[1], len(x)) & (drop[0] < strengths.drop_sensor)
+            scale = jnp.where(is_lost, 0, scale)
+        if strengths.live is not None:
+            scale *= strengths.live
         return x * scale[:, None]
 
     def _cut(self, index: Array, place: Array, speed: Array, stretch: ArrayLike) -> Array:
@@ -124,3 +131,8 @@ class Augmented:
             for step in (0, 1)
         )
         return left + fraction * (right - left)
+
+
+def _is_chosen(draw: Array, sensors: int) -> Array:
+    """(sensors,): True for the one that a uniform draw picks."""
+    return jnp.arange(sensors) == jnp.floor(draw * sensors)

@@ -24,6 +24,7 @@ def network(model: Model, classes: int) -> Network:
         _module(model.temporal) if model.temporal else None,
         model.hidden,
         model.activation,
+        model.last_layer,
     )
 
 

@@ -19,6 +19,7 @@ from jax.typing import ArrayLike
 
 from gearjax.config.sections import Model
 from gearjax.errors import InputError
+from gearjax.models.discriminant import Discriminant
 from gearjax.models.fusions import Concatenate
 from gearjax.models.rewrite import call_fast
 
@@ -46,6 +47,7 @@ class Network(nn.Module):
     temporal: nn.Module | None = None
     hidden: int = _DEFAULTS.hidden
     activation: str = _DEFAULTS.activation
+    last_layer: str = _DEFAULTS.last_layer
 
     @nn.compact
     def __call__(
@@ -63,17 +65,17 @@ class Network(nn.Module):
                 encoded.append(self._apply(encoder, f"encoder_{len(encoded)}", x, train))
 
         present = jnp.ones(views[0].shape[:2], bool) if present is None else present
-        present = jnp.tile(present, len(views))
+        by_branch = jnp.tile(present, len(views))
         towers, weights = encoded, None
         if self.fusion_level == "feature":
-            fused, weights = self._fuse(encoded, present, train)
+            fused, weights = self._fuse(encoded, by_branch, train)
             towers = [fused]
         elif self.fusion_level == "decision":
-            weights = _shares(present)
+            weights = _shares(by_branch)
         joined = [self._read(tower, f"temporal_{i}", train) for i, tower in enumerate(towers)]
         dropped = [self._drop(x, dropout_rate) for x in joined] if train else joined
         features = tuple(self._hidden(x, f"hidden_{i}") for i, x in enumerate(dropped))
-        logits = [_dense(self.classes, f"logits_{i}")(x) for i, x in enumerate(features)]
+        logits = [self._logits(x, present, f"logits_{i}") for i, x in enumerate(features)]
 
         stages = {"input": _side_by_side(views)}
         if any(self.encoders):
@@ -107,6 +109,11 @@ class Network(nn.Module):
 
     def _hidden(self, x: Array, name: str) -> Array:
         return getattr(nn, self.activation)(_dense(self.hidden, name)(x)) if self.hidden else x
+
+    def _logits(self, x: Array, present: Array, name: str) -> Array:
+        if self.last_layer == "discriminant":
+            return Discriminant(self.classes, name=name)(x, present)
+        return _dense(self.classes, name)(x)
 
 
 def dropout(key: Array, x: Array, rate: ArrayLike) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gearjax.inputs.preprocess import Inputs
 from gearjax.runtime import devices
-from gearjax.training import ensemble, step
+from gearjax.training import ensemble, solving, step
 from gearjax.training.seeds import Seeds
 from gearjax.training.sources import Sources
 from gearjax.training.trainer import Hyper, Trainer
@@ -48,7 +48,11 @@ def fitting_group(trainer: Trainer, hyper: Hyper, sources: Sources) -> int:
 
     saved = jax.tree.leaves(jax.eval_shape(saved_for_gradient, np.int32(0), sources))
     # Gradients, Adam's moments and temporaries come on top of what the forward pass saves.
-    return max(1, devices.free_memory() // (8 * sum(x.size * x.dtype.itemsize for x in saved)))
+    needed = 8 * sum(x.size * x.dtype.itemsize for x in saved)
+    one = np.zeros(1, "i4"), jax.random.key(0), hyper.strengths
+    values = sum(x.size for x in jax.eval_shape(sources.labelled.windows.draw, *one).views)
+    needed += solving.held_bytes(trainer, len(sources.labelled.label), values)
+    return max(1, devices.free_memory() // needed)
 
 
 def train(

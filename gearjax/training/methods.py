@@ -21,6 +21,7 @@ class Sizes(NamedTuple):
     classes: int
     conditions: int
     has_statistics: bool = False  # whether the network keeps any, as BatchNorm does
+    learns_features: bool = True  # whether it has weights before its last layers
 
 
 class Step(NamedTuple):

@@ -10,6 +10,7 @@ from flax.core import DenyList, meta
 from jax import Array, lax
 
 from gearjax.models.network import LASTING, LOSSES, Outputs
+from gearjax.training import solving
 from gearjax.training.methods import Batch, Sizes, Step
 from gearjax.training.sources import Sources
 from gearjax.training.trainer import Hyper, Trainer
@@ -45,9 +46,20 @@ def initialise(trainer: Trainer, member: tuple[Array, Hyper], sources: Sources) 
     key, source = jax.random.fold_in(_key(seed), 0), sources.labelled
     views = jax.eval_shape(source.windows.draw, jnp.zeros(1, "i4"), key, hyper.strengths).views
     variables = meta.unbox(dict(trainer.network.lazy_init(key, views, mutable=LASTING)))
+    if trainer.network.last_layer == "discriminant":
+        known = [source]
+        if sources.target and hasattr(trainer.make_method(), "guess"):
+            known.append(sources.target)
+        own_key = jax.random.fold_in(key, 2)
+        variables["params"] = solving.solved(trainer, variables, known, hyper.strengths, own_key)
     features = jax.eval_shape(trainer.network.apply, variables, views).features
-    widths = tuple(x.shape[1] for x in features)
-    sizes = Sizes(widths, trainer.network.classes, trainer.conditions, len(variables) > 1)
+    sizes = Sizes(
+        tuple(x.shape[1] for x in features),
+        trainer.network.classes,
+        trainer.conditions,
+        has_statistics=len(variables) > 1,
+        learns_features=len(variables["params"]) > len(features),
+    )
     own = trainer.make_method().init(jax.random.fold_in(key, 1), sizes)
     own_params, own_state = jax.tree.map(jnp.asarray, own)
     optimizer = trainer.make_optimizer(hyper, len(source.label))

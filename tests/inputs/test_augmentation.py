@@ -46,6 +46,8 @@ def test_augmentation_stays_in_its_ranges():
     assert added[added > 0.01].mean() == pytest.approx(0.5, abs=0.05)
     kept = draw(noise=0.5, snr_db=[-6, 0], keep_level=1)
     np.testing.assert_allclose(np.percentile(kept.var(-1), [25, 75]), 0.5, atol=0.02)
+    lone = (draw(noise=1, snr_db=[0, 0], lone_noise=0.3) - tone[:, :64]).var(-1) > 0.01
+    assert lone.any(1).all() and (~lone).mean(0) == pytest.approx([0.15, 0.15], abs=0.05)
     silent = (draw(drop_sensor=0.4).std(-1) == 0).sum(1)
     assert silent.max() == 1 and silent.mean() == pytest.approx(0.4, abs=0.1)
 

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gearjax.errors import InputError
 from gearjax.models.network import Outputs
-from gearjax.training.methods import Step
+from gearjax.training.methods import Sizes, Step
 
 
 class Both(NamedTuple):
@@ -27,6 +28,14 @@ class Both(NamedTuple):
     @property
     def source_logits(self) -> Array:
         return jnp.split(self.outputs.logits, 2)[0]
+
+
+def require_features(sizes: Sizes) -> None:
+    if not sizes.learns_features:
+        raise InputError(
+            "This train.method aligns the features that a network learns, and this one takes its "
+            "views as they are. Set train.method=matching, or give it model.hidden or an encoder."
+        )
 
 
 def ramp(progress: Array) -> Array:

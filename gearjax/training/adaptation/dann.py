@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from gearjax.training.adaptation.alignment import Both, ramp
+from gearjax.training.adaptation.alignment import Both, ramp, require_features
 from gearjax.training.methods import Sizes, Step
 
 
@@ -21,6 +21,7 @@ class Dann:
 
     def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
         """A critic for each tower."""
+        require_features(sizes)
         logits = jnp.zeros((1, sizes.classes))
         shown = [self.shown(jnp.zeros((1, width)), logits) for width in sizes.features]
         return list(map(self._critic().init, jax.random.split(key, len(shown)), shown)), ()

@@ -6,16 +6,20 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gearjax.training.adaptation.alignment import Both, ramp
-from gearjax.training.methods import Step, Supervised
+from gearjax.training.adaptation.alignment import Both, ramp, require_features
+from gearjax.training.methods import Sizes, Step
 
 _WIDTHS = (0.25, 0.5, 1, 2, 4)  # of the kernels, in mean squared distances
 
 
 @dataclass(frozen=True)
-class Mmd(Supervised):
+class Mmd:
     weight: float = 1.0
     needs_target = True
+
+    def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
+        require_features(sizes)
+        return (), ()
 
     def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
         both = Both.of(step)
