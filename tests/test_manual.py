@@ -42,7 +42,7 @@ def test_the_examples_of_a_method_and_a_fusion_learn(number, tmp_path, monkeypat
 def test_the_python_example_names_the_fault_and_exports_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(block("diagnosis.md", "python"), names := {})
-    assert capsys.readouterr().out.endswith("worn (2, 29, 512)\n(4, 65, 65)\n")
+    assert capsys.readouterr().out.endswith("worn (2, 29, 640)\n(4, 65, 65)\n")
 
     pytest.importorskip("flatbuffers")
     exec(block("diagnosis.md", "python", 1), names)

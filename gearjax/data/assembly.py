@@ -141,8 +141,8 @@ def _at_one_rate(
     levelled = rates.level_shows_rate(recordings, own_rates)
 
     def resampled(x: Recording, rate: float) -> Recording:
-        signal = rates.resample(x.signal, rate, target, band)
-        return replace(x, signal=rates.levelled(signal) if levelled else signal, sample_rate=target)
+        signal = rates.resample(x.signal, rate, target, band, levelled)
+        return replace(x, signal=signal, sample_rate=target)
 
     # Found before resampling, after which a trimmed copy may fall between the samples.
     places = overlap.find(recordings)

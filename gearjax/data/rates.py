@@ -84,15 +84,20 @@ def ratio(rate: float, target: float) -> Fraction:
 
 
 def resample(
-    signal: np.ndarray, rate: float, target: float, band: float | None = None
+    signal: np.ndarray, rate: float, target: float, band: float | None = None, level: bool = False
 ) -> np.ndarray:
-    """(..., time) from `rate` to `target` Hz without aliasing, keeping what is below `band`."""
+    """(..., time) from `rate` to `target` Hz without aliasing, keeping what is below `band`.
+
+    With `level`, the result is also `levelled`.
+    """
     up, down = ratio(rate, target).as_integer_ratio()
     if up != down:
         from scipy.signal import resample_poly
 
         signal = resample_poly(signal, up, down, axis=-1, padtype="mean").astype(np.float32)
-    return _confined(signal, band / (target / 2)) if band else signal
+    if band:
+        signal = _confined(signal, band / (target / 2))
+    return levelled(signal) if level else signal
 
 
 def low_pass_taps(stop: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gearjax.data.rates import levelled, resample
+from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Recording, Sensors, unnamed
 from gearjax.data.sensors import lone_array
 from gearjax.diagnosis.spares import Spares
@@ -93,8 +93,7 @@ class Cutter:
                 f"{source} is at {rate:g} Hz, and lacks the top of the band that the model learnt "
                 f"from. Record at {least:g} Hz or more, or train with data.resample_to={rate:g}."
             )
-        signal = resample(signal, rate, card.sample_rate, card.band)
-        return levelled(signal) if card.levelled else signal
+        return resample(signal, rate, card.sample_rate, card.band, card.levelled)
 
     def _cut_already(self, windows: np.ndarray, rate: float | None) -> Cut:
         card = self.card
@@ -111,8 +110,9 @@ class Cutter:
         flat = ~np.ptp(windows, axis=-1).any(0)
         lost = tuple(np.flatnonzero(flat).tolist())
         if card.sample_rate:
-            windows = resample(windows, card.sample_rate, card.sample_rate, card.band)
-            windows = levelled(windows) if card.levelled else windows
+            windows = resample(
+                windows, card.sample_rate, card.sample_rate, card.band, card.levelled
+            )
         cut = Cut(windows, card.sensors, card.sample_rate, bool(card.sample_rate and not rate))
         if lost and self.spares.cover(lost):
             return cut._replace(windows=np.where(flat[:, None], 0, windows), lost=lost)

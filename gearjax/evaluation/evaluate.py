@@ -39,7 +39,7 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     data, steps = fitted.trial.data, fitted.ensemble.preprocess
     windows, labels = perturbed(fitted.trial, test), data.fold.test.label
     which = test.name, id(test.perturb)  # variants may give one name to tests of different strength
-    outputs = fitted.ensemble.infer(data.denoised(steps, windows, which))
+    outputs = fitted.ensemble.infer(data.denoised(steps, windows, which), classifier.reads_features)
     loss, softmax_accuracy = softmax_scores(outputs.logits, labels).T.astype(float)
 
     predictions = _predictions(classifier, outputs, fitted.ensemble.places)
@@ -51,7 +51,7 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
         ],
         softmax_accuracy=softmax_accuracy,
     )
-    if (weights := classifier.weights(outputs)) is not None:
+    if len(steps.sensors) > 1 and (weights := classifier.weights(outputs)) is not None:
         by_sensor = weights.mean(1, float).reshape(len(weights), -1, len(steps.sensors)).sum(1)
         names = [f"weight_{data.dataset.sensors[index]}" for index in steps.sensors]
         metrics |= zip(names, by_sensor.T, strict=True)
@@ -75,7 +75,9 @@ def _validated(fitted: Fitted, classifier: Classifier) -> np.ndarray:
     labels = data.fold.validation.label
     if not len(labels):
         return np.full((2, len(ensemble.finite)), np.nan)
-    outputs = ensemble.infer(data.split(ensemble.preprocess, "validation"))
+    outputs = ensemble.infer(
+        data.split(ensemble.preprocess, "validation"), classifier.reads_features
+    )
     hits = _predictions(classifier, outputs, ensemble.places) == labels
     return np.stack([hits.mean(1), softmax_scores(outputs.logits, labels)[:, 0]])
 

@@ -120,6 +120,10 @@ class Classifier:
         return scores
 
     @property
+    def reads_features(self) -> bool:
+        return not isinstance(make(self.part), Softmax)
+
+    @property
     def _rule(self) -> str:
         head = make(self.part)
         return head.rule if isinstance(head, Softmax) else "mean"
@@ -134,7 +138,9 @@ def learns(part: Part) -> bool:
 
 
 def _towers(outputs: Inferred, place: int) -> list[Tower]:
-    return [Tower(x[place], outputs.logits[place, :, i]) for i, x in enumerate(outputs.features)]
+    logits = outputs.logits[place].swapaxes(0, 1)
+    features = [x[place] for x in outputs.features] or [x[:, :0] for x in logits]
+    return list(map(Tower, features, logits))
 
 
 def _arrays(part: Part, state: Arrays) -> Arrays:

@@ -123,7 +123,7 @@ def _adapted(fitted: Fitted) -> tuple[int, ...]:
     data, ensemble, target = fitted.trial.data, fitted.ensemble, fitted.trial.data.fold.target
     if not (target and fitted.trial.adapts and ensemble.places):
         return ()
-    outputs = ensemble.infer(data.split(ensemble.preprocess, "target"))
+    outputs = ensemble.infer(data.split(ensemble.preprocess, "target"), with_features=False)
     scores = _SOFTMAX.seed_scores(outputs, ensemble.places[0])
     classes = {x: scores[target.recording == x].sum(0).argmax() for x in set(target.recording)}
     return tuple(int(classes[x]) for x in target.recording)

@@ -38,10 +38,10 @@ class Ensemble:
         """Of the finite seeds."""
         return np.flatnonzero(self.finite).tolist()
 
-    def infer(self, denoised: np.ndarray) -> Inferred:
-        """Runs every seed's network on (windows, sensors, length)."""
+    def infer(self, denoised: np.ndarray, with_features: bool = True) -> Inferred:
+        """Runs every seed's network on (windows, sensors, length). Features can outweigh those."""
         chunks = self.preprocess.input_chunks(self.scalers, denoised)
-        return infer(self.network, *self._placed, chunks, len(denoised))
+        return infer(self.network, *self._placed, chunks, len(denoised), with_features)
 
     def first_variables(self) -> Variables:
         """Those of the first finite seed."""
@@ -65,8 +65,7 @@ def infer(
     parts, brief = [], not devices.on_cpu()  # an accelerator spends its time compiling
     for chunk in chunks:
         rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk), once=brief)
-        wanted = [x if with_features else (x[0], ()) for x in rounds]
-        parts.append(seeds.gather(wanted))
+        parts.append(seeds.gather([x if with_features else (x[0], (), x[2]) for x in rounds]))
     return Inferred(*jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts))
 
 
