@@ -73,6 +73,7 @@ def train(
     sources, (chunks, labels) = seeds.share(sources), validation
     placed = seeds.scatter(stacked(members))
     hypers = [hyper for _, hyper in placed]
+    started = time.perf_counter()
     states = seeds.map(step.initialise, trainer, placed, sources, once=True)
     history, earlier = np.zeros((seeds.count, 0, 4)), np.zeros(seeds.count)
     selects = trainer.select == "best" and len(labels) > 0
@@ -83,7 +84,7 @@ def train(
         states = seeds.scatter(jax.tree.unflatten(jax.tree.structure(states[0]), leaves))
         history, earlier = resume.history, resume.seconds
 
-    started, next_save, seconds = time.perf_counter(), 0.0, earlier
+    next_save, seconds = 0.0, earlier
     for epoch in range(history.shape[1], trainer.epochs):
         current = list(zip(states, hypers, strict=True))
         stepped = seeds.map(step.train_epoch, trainer, current, sources, np.int32(epoch))
