@@ -91,7 +91,8 @@ def _discriminant(x: Array, members: Array) -> tuple[Array, Array]:
     means = _product(members.T, x) / members.sum(0).clip(1)[:, None]
     scatter = (x - _product(members, means)) / math.sqrt(len(x))
     variance = jnp.sum(scatter**2, 0)
-    variance += 1e-4 * variance.mean() + 1e-12  # a lost sensor's features are constant
+    # A lost sensor's features are constant, and so are all of a class with one window.
+    variance += 1e-4 * (variance + means.var(0)).mean() + 1e-12
     centre = means.mean(0)
 
     def covariance(rows: Array) -> Array:
