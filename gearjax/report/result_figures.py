@@ -41,7 +41,8 @@ def by_variant(results: pd.DataFrame, titles: pd.Series) -> Drawing:
     """A panel for each of the rows' titles, all on one scale."""
     variants, tests = results["variant"].unique(), results.groupby(titles, sort=False)
     wrapped = [textwrap.fill(title, 24) for title, _ in tests]
-    width, height = COLUMN if len(tests) == 1 else PAGE, 0.4 + 0.16 * len(variants)
+    lines = max(len(title.splitlines()) for title in wrapped)
+    width, height = COLUMN if len(tests) == 1 else PAGE, 0.35 + 0.16 * (lines + len(variants))
     figure, axes = panels(wrapped, width, height, extra=0.25, sharex=True, sharey=True)
     for axis, (_, rows) in zip(axes, tests, strict=True):
         for number, own in rows.groupby("number"):
@@ -135,7 +136,7 @@ def _sensor_weights(
     if not len(means):
         return
     variants, tests = (means.index.unique(level) for level in ("variant", "test"))
-    width, height = COLUMN if len(variants) == 1 else PAGE, 0.4 + 0.18 * len(tests)
+    width, height = COLUMN if len(variants) == 1 else PAGE, 0.55 + 0.18 * len(tests)
     figure, axes = panels(variants, width, height, extra=0.25, sharex=True, sharey=True)
     for axis, variant in zip(axes, variants, strict=True):
         shares = means.loc[variant].reindex(tests).fillna(0).to_numpy()

@@ -14,7 +14,7 @@ from PIL import Image
 import gearjax
 from gearjax.datasets.simulated import simulated
 from gearjax.inputs import preprocess
-from gearjax.report import output, page, signal_figures
+from gearjax.report import output, page, result_figures, signal_figures
 from gearjax.report.findings import Findings
 from gearjax.report.style import Subject
 from gearjax.training import loop
@@ -151,6 +151,13 @@ def test_a_spectrum_shows_a_sines_amplitude_in_decibels():
     _, spectra, _ = signal_figures.draw(subject, exhibits)
     frequencies, levels = spectra.figure.axes[0].lines[0].get_data()
     assert (frequencies[levels.argmax()], levels.max()) == pytest.approx((0.125, -20))
+
+
+def test_one_variant_under_long_titles_keeps_room_for_its_marks():
+    results = pd.DataFrame(dict(variant="a", number=0, accuracy=[0.8, 0.9]))
+    figure = result_figures.by_variant(results, pd.Series(["short", "a long title " * 3])).figure
+    figure.draw_without_rendering()
+    assert figure.axes[0].get_position().height * figure.get_figheight() > 0.1
 
 
 def test_further_metrics_get_a_table_and_weights_a_figure(stored, rescore, undrawn):
