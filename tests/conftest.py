@@ -13,9 +13,13 @@ from gearjax.runs.run import Run
 
 ROOT = Path(__file__).parent.parent
 
-# Many processes share one GPU, where trying out kernels would take most of their time.
-os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false")
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # many processes share one GPU
+# The tests' programs run for a moment, so optimising them would take most of their time.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=1 --xla_gpu_autotune_level=0 "
+    "--xla_gpu_enable_triton_gemm=false",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -19,7 +19,6 @@ class Discriminant(nn.Module):
         cases = 1 + sensors if sensors > 1 else 1
         kernel = self.param("kernel", zeros, (cases, x.shape[1], self.classes))
         bias = self.param("bias", zeros, (cases, self.classes))
-        # A Gaussian's own odds are far too sure.
         scale = jnp.exp(_PACE * self.param("scale", zeros, (cases, 1)))
 
         scores = jnp.einsum("bf,kfc->bkc", x, lax.stop_gradient(kernel)) + lax.stop_gradient(bias)

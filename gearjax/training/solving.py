@@ -21,6 +21,7 @@ _EPOCHS, _MOST_WINDOWS = 4, 12288  # what is drawn for all sensors; their losses
 _BATCH = 64
 _SHRINKAGE = 0.6  # added to the diagonal of the features' correlation within a class
 _ITERATIONS = 40
+_LOGIT_SPREAD = 3  # at most, before training settles the scale
 
 _product = partial(jnp.matmul, precision="highest")
 
@@ -58,7 +59,8 @@ def solved(
             drawn.append((lax.map(partial(features, source), draws), labels[draws[0]]))
         towers, labels = jax.tree.map(lambda *each: jnp.concatenate(each), *drawn)
         members = jax.nn.one_hot(labels.ravel(), network.classes)
-        return [_discriminant(x.reshape(len(members), -1), members) for x in towers]
+        rows = [x.reshape(len(members), -1) for x in towers]
+        return [_tempered(x, *_discriminant(x, members)) for x in rows]
 
     weights = jax.tree.map(lambda x: x[None], solve(total, jnp.ones(1)))
     if sensors := len(params["logits_0"]["bias"]) - 1:
@@ -102,3 +104,9 @@ def _discriminant(x: Array, members: Array) -> tuple[Array, Array]:
         covariance, means - centre, tol=1e-3, maxiter=_ITERATIONS, M=lambda x: x / variance
     )
     return rows.T, -jnp.sum(rows * (means + centre), 1) / 2
+
+
+def _tempered(x: Array, kernel: Array, bias: Array) -> tuple[Array, Array]:
+    """A Gaussian's own odds on (windows, features) are far too sure."""
+    temperature = jnp.maximum(1, (x @ kernel + bias).std(1).mean() / _LOGIT_SPREAD)
+    return kernel / temperature, bias / temperature
