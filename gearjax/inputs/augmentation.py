@@ -27,11 +27,12 @@ class Strengths(NamedTuple):
     lone_noise: ArrayLike
     keep_level: ArrayLike
     drop_sensor: ArrayLike
-    live: Array | None = None  # no key: (sensors,), 0 to silence one in every window
+    live: Array | None = None  # has no key. (sensors,): 0 silences that one in every window
 
     @classmethod
     def of(cls, augment: Augment) -> "Strengths":
-        return cls(*(np.array(getattr(augment, name), "f4") for name in cls._fields[:-1]))
+        keys = [np.array(getattr(augment, name), "f4") for name in cls._fields[:-1]]
+        return cls._make([*keys, None])
 
 
 class Kinds(NamedTuple):
