@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {
@@ -69,8 +70,11 @@ def latex(table: Table) -> str:
 
 
 def _wrapped(title: str, column: np.ndarray) -> list[str]:
+    """A title's lines. A comma ends one, and a number keeps its unit."""
     width = max(8, *map(len, column))
-    return textwrap.wrap(title, width, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    phrases = re.split("(?<=,) ", re.sub(r"(?<=\d) (?=dB|Hz)", _NO_BREAK, title))
+    return [line.replace(_NO_BREAK, " ") for phrase in phrases for line in wrapper.wrap(phrase)]
 
 
 def _column_groups(widths: list[int], names: int) -> list[list[int]]:

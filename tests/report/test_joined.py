@@ -85,3 +85,9 @@ def test_the_latex_compiles_and_fits_a_two_column_page(tmp_path):
     assert done.returncode == 0, done.stdout
     assert "Overfull" not in done.stdout
     assert "too large" not in done.stdout
+
+
+def test_a_title_breaks_at_its_comma_and_not_before_a_unit():
+    cells, header = np.array([["a", "99.96 ± 0.02"]]), ["Variant", "phm09, 30 Hz to 40 Hz"]
+    table = typesetting.Table("", header, cells, np.zeros((1, 2), bool), 1)
+    assert r"phm09,\\30 Hz to\\40 Hz" in typesetting.latex(table)
