@@ -10,6 +10,7 @@ from gearjax.config import dotted
 from gearjax.errors import InputError
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
+from gearjax.models.discriminant import Discriminant
 from gearjax.training import solving, step
 from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trainer import Hyper, Trainer
@@ -52,6 +53,13 @@ def test_a_rare_class_and_a_guessed_target_count_fully(random):
     probes = np.array([[0, 0], [1, 0], [0, 1], [0.2, 0.2], [0.3, 0.3]], "f4")
     logits = network.apply(variables, [probes[:, None, :, None]]).logits
     assert logits[:, 0].argmax(-1).tolist() == [0, 1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("scale", [-9.0, 9.0])
+def test_no_learnt_scale_changes_a_class(scale):
+    params = dict(kernel=np.eye(2)[None], bias=np.zeros((1, 2)), scale=np.full((1, 1), scale))
+    logits = Discriminant(2).apply({"params": params}, np.eye(2), np.ones((2, 1), bool))
+    assert np.diag(jax.nn.softmax(logits)).min() > 0.501
 
 
 def test_each_lost_sensor_has_weights_that_leave_it_out(random):
