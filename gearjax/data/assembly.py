@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gearjax.config import paths, plugins
+from gearjax.config.sections import DATASETS, Data
 from gearjax.data import overlap, rates
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import aligned, as_in, refuse_copies
@@ -55,6 +56,29 @@ class Dataset:
 
         names = [x.name for x in self.recordings]
         return dict(zip(names, devices.in_threads(checksum, self.recordings), strict=True))
+
+
+def load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
+    """Reads the dataset that a config names, or checks the `recordings` that stand in for it."""
+    if (recordings is None) == (data.dataset == "arrays"):
+        raise InputError(
+            "This config was trained on arrays. Pass them to gearjax.run as recordings."
+        )
+    if recordings is None:
+        recordings = call(
+            DATASETS.get(data.dataset, data.dataset),
+            data.seed,
+            root=data.root,
+            sensors=list(data.sensors),
+            loads=list(data.loads),
+            speeds=list(data.speeds),
+        )
+    else:
+        recordings = adopt(recordings, data.sensors)
+    by_position = any(isinstance(sensor, int) for sensor in data.sensors)
+    dataset = assemble(recordings, by_position, data.sample_rate, data.resample_to)
+    overlap.refuse_duplicates(dataset.recordings, dataset.places)
+    return dataset
 
 
 def call(target: str, seed: int, **options: Any) -> list[Recording]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gearjax.config import dotted
-from gearjax.config.sections import DATASETS, Data, Settings
-from gearjax.data import assembly, overlap
+from gearjax.config.sections import Data, Settings
+from gearjax.data import assembly
 from gearjax.data.assembly import Dataset
 from gearjax.data.protocols import Protocols
 from gearjax.data.recording import Recording
@@ -70,7 +70,7 @@ class _Shelf:
     def dataset(self, data: Data) -> tuple[Dataset, dict[str, str]]:
         """With its checksums."""
         if data.source not in self._datasets:
-            dataset = _load(data, self._given)
+            dataset = assembly.load(data, self._given)
             self._datasets[data.source] = dataset, identity.recorded(data, dataset.checksums())
         dataset, checksums = self._datasets[data.source]
         _check_size(data, dataset)
@@ -129,28 +129,6 @@ def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
             settings=settings,
         )
     )
-
-
-def _load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
-    if (recordings is None) == (data.dataset == "arrays"):
-        raise InputError(
-            "This config was trained on arrays. Pass them to gearjax.run as recordings."
-        )
-    if recordings is None:
-        recordings = assembly.call(
-            DATASETS.get(data.dataset, data.dataset),
-            data.seed,
-            root=data.root,
-            sensors=list(data.sensors),
-            loads=list(data.loads),
-            speeds=list(data.speeds),
-        )
-    else:
-        recordings = assembly.adopt(recordings, data.sensors)
-    by_position = any(isinstance(sensor, int) for sensor in data.sensors)
-    dataset = assembly.assemble(recordings, by_position, data.sample_rate, data.resample_to)
-    overlap.refuse_duplicates(dataset.recordings, dataset.places)
-    return dataset
 
 
 def _for_each_sensor(
