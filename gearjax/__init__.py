@@ -1,9 +1,11 @@
 """Fast, repeatable gearbox fault-diagnosis experiments in JAX."""
 
 import importlib
+import time
 from typing import Any
 
 __version__ = "0.2.0"
+IMPORTED_AT = time.time()  # a source file that is newer may differ from the code that runs
 
 # Resolved on first use, so that importing gearjax does not wait for JAX.
 _HOMES = {

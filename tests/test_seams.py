@@ -119,14 +119,33 @@ def test_a_head_and_a_test_need_no_training_and_an_edit_is_refused(
     assert len(list(tmp_path.glob("trials/*"))) == 1
     assert gearjax.load(run, "mean").predict(np.eye(2, 256)[None]).windows
 
-    for edit, change in [({"gain": 2}, "windows in times_1"), ({"sign": 1}, "scores")]:
+    for edit, change in [
+        ({"gain": 2}, "results in the times_1"),
+        ({"sign": 1}, "validation scores"),
+    ]:
         with monkeypatch.context() as patch:
             patch.setitem(EDITED, *edit.popitem())
-            with pytest.raises(InputError, match=f"edited plug-in gives .* other {change}"):
+            with pytest.raises(InputError, match=f"an edit gives .* other {change}"):
                 gearjax.run(study, tmp_path, **QUIET)
     monkeypatch.setitem(EDITED, "sign", 1)
     with pytest.raises(InputError, match=r"NearestMean.* has changed since"):
         gearjax.load(run, "mean")
+
+
+class Weighted(NearestMean):
+    """On seeded clusters of equal size, its edit would not show."""
+
+    def fit(self, tower, labels):
+        shift = EDITED["gain"] * (len(labels) != 256)
+        return super().fit(tower._replace(features=tower.features + shift), labels)
+
+
+def test_a_head_is_checked_on_the_runs_own_data(tiny, finished, tmp_path, monkeypatch):
+    study = tiny(model__classifier=dict(target=Weighted, power=2))
+    gearjax.run(study, tmp_path, **QUIET)
+    monkeypatch.setitem(EDITED, "gain", 0)
+    with pytest.raises(InputError, match="an edit gives pcnn_gru other validation scores"):
+        gearjax.run(study, tmp_path, **QUIET)
 
 
 def test_two_lambdas_are_two_parts():

@@ -1,7 +1,6 @@
 """Code that a config names. Built-in parts and users' own are named and built the same way."""
 
 import functools
-import hashlib
 import importlib
 import inspect
 import json
@@ -10,7 +9,6 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from gearjax.errors import InputError, blaming
@@ -104,12 +102,6 @@ def plain(value: Any) -> Any:
         f"A config holds plain data, classes and functions, not a {type(value).__name__}. "
         "Write dict(target=Class, **arguments)."
     )
-
-
-def source_checksum(path: str) -> str:
-    """The SHA-256 of the file that defines a plug-in; empty if it has none, as in a notebook."""
-    file = getattr(inspect.getmodule(resolve(path)), "__file__", None)
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else ""
 
 
 def _name_of(code: Any) -> str:

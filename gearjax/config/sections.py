@@ -249,6 +249,11 @@ class Settings(Section):
         training = [self.train.method, self.train.optimizer]
         return self.model.plugins + [x for x in training if x.is_plugin]
 
+    @property
+    def has_plugins(self) -> bool:
+        """Whether any of the user's own code takes part, in a head or a test too."""
+        return bool(self.plugins) or any(x.is_plugin for x in (self.head, *self.test.protocols))
+
 
 def keys() -> Iterator[tuple[str, Any]]:
     """Each dotted key, with its pydantic field."""

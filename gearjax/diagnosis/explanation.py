@@ -59,11 +59,12 @@ class Evidence:
     """One recording, as a model has heard it."""
 
     diagnosis: Diagnosis
+    finding: Finding
     reference: Reference
     windows: np.ndarray  # raw (windows, the run's sensors, time)
     sensors: tuple[int, ...]  # those that the model takes
     audible: np.ndarray  # (windows,)
-    judge: Callable[[np.ndarray], Finding | None]  # of some of the windows
+    judge: Callable[[np.ndarray], Finding | None]  # from the indices of some of the windows
     logits: Callable[[np.ndarray], np.ndarray]  # from such windows to (windows, classes)
 
     def timeline(self, logits: np.ndarray) -> Timeline:
@@ -73,7 +74,7 @@ class Evidence:
         edges = np.linspace(0, count, stretches + 1).round().astype(int)
         novelty = np.full(stretches, np.nan)
         for index, own in enumerate(np.split(np.arange(count), edges[1:-1])):
-            if self.audible[own].any() and (finding := self.judge(self.windows[own])):
+            if self.audible[own].any() and (finding := self.judge(own)):
                 novelty[index] = finding.novelty
         return Timeline(
             np.where(self.audible[:, None], softmax(logits, -1), np.nan), edges, novelty
@@ -83,6 +84,8 @@ class Evidence:
         """A fault is compared with the healthy class, if there is one; others with the nearest."""
         diagnosis, reference = self.diagnosis, self.reference
         classes, heard = list(diagnosis.probabilities), np.flatnonzero(self.audible)
+        if stretch := self.finding.stretch:
+            heard = heard[(heard >= stretch.start) & (heard < stretch.stop)]
         profile = profiles.describe(
             self.windows[heard[profiles.spaced(len(heard))]][:, self.sensors]
         )
@@ -94,8 +97,8 @@ class Evidence:
         distances = (off / reference.shape_spread[:, None]) ** 2
         order = distances.sum((0, 2)).argsort()
 
-        if diagnosis.label != diagnosis.nearest and (finding := self.judge(self.windows)):
-            state = finding.state
+        if diagnosis.label != diagnosis.nearest:
+            state = next(x for x in order if reference.label[x] == nearest)
             shown = rival = reference.label[state]
             weights = _banded(distances[:, state]) / distances[:, state].sum()
         else:

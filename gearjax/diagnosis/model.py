@@ -13,21 +13,23 @@ from jax.typing import ArrayLike
 from scipy.special import softmax
 
 from gearjax.data.recording import Sensors
+from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.diagnosis import verdict
 from gearjax.diagnosis.cutting import Cut, Cutter, Source
 from gearjax.diagnosis.explanation import Evidence, Explanation
-from gearjax.diagnosis.guard import checker, guard
 from gearjax.diagnosis.pure import Pure
 from gearjax.diagnosis.spares import Spares
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
 from gearjax.evaluation import calibration, profiles
 from gearjax.evaluation.novelty import Finding, Reference
+from gearjax.evaluation.profiles import Profile
 from gearjax.inputs.preprocess import CHUNK
-from gearjax.runs import growth
-from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs import fingerprints
 from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
+from gearjax.runtime import tracing
+from gearjax.training import ensemble
 from gearjax.training.ensemble import Inferred
 
 _MEMORY_FIX = "Stop other programs on it, or use the CPU with JAX_PLATFORMS=cpu."
@@ -40,7 +42,7 @@ class Model:
     cut as (windows, sensors, time). An array has the run's sensors, in the run's order.
     """
 
-    def __init__(self, stored: StoredModel, head_probe: Fingerprint | None = None) -> None:
+    def __init__(self, stored: StoredModel) -> None:
         card = stored.card
         self.classes: list[str] = list(card.classes)
         self.sensors: list[str] = list(card.sensors)
@@ -53,17 +55,16 @@ class Model:
                 f"Every seed of {stored.entry.variant} diverged. Train again with a lower "
                 "train.learning_rate."
             )
-        self._refuse_edits = guard(stored, self._ensemble, head_probe)
+        self._stored, settings = stored, stored.entry.settings
+        self._has_plugins = bool(settings.model.plugins) or settings.head.is_plugin
+        if settings.model.plugins or not fingerprints.source_digest():
+            tracing.forget()
+        if self._has_plugins or not fingerprints.is_unchanged(stored.folder.code()):
+            stored.refuse_edits(self._ensemble)
         dropped = stored.entry.settings.augment.drop_sensor > 0
         spares = Spares(card, self._ensemble.preprocess.sensors, dropped)
         self._cutter, self._reference = Cutter(card, self.window, spares), stored.folder.reference()
-        # Its programs are traced later, and so are checked afresh.
-        self._pure = Pure(
-            card,
-            self._ensemble,
-            self._classifier,
-            lambda: checker(stored, self._ensemble, head_probe)(),
-        )
+        self._pure = Pure(card, self._ensemble, self._classifier, self._refuse_edited_trace)
         self._validated = _validated(stored)
         self._temperatures: dict[tuple[int, ...], float | None] = {}
 
@@ -83,10 +84,10 @@ class Model:
         """
         seeds = self._chosen(seed)
         cut = self._cutter.cut(source, sample_rate, sensors)
-        with ThreadPoolExecutor(1) as beside:  # the check costs no time while the network runs
-            screened = beside.submit(self._screen, cut)
+        with ThreadPoolExecutor(1) as beside:  # this costs no time while the network runs
+            described = beside.submit(self._profile, cut)
             scores = self._scores(cut.windows, seeds)
-        return self._diagnosis(cut, scores, seeds, *screened.result())
+        return self._diagnosis(cut, scores, seeds, described.result())[0]
 
     @device_memory(_MEMORY_FIX)
     def explain(
@@ -106,14 +107,17 @@ class Model:
                 "nothing is trained again."
             )
         scores = self._scores(cut.windows, seeds)
-        audible, finding = self._screen(cut)
+        profile = self._profile(cut)
+        diagnosis, finding = self._diagnosis(cut, scores, seeds, profile)
+        assert finding
         evidence = Evidence(
-            self._diagnosis(cut, scores, seeds, audible, finding),
+            diagnosis,
+            finding,
             reference,
             cut.windows,
             taken,
-            audible if audible.any() else ~audible,
-            lambda windows: self._screen(cut._replace(windows=windows))[1],
+            self._voting(cut, profile),
+            lambda part: self._judged(cut, profile.of(part), diagnosis.nearest),
             lambda windows: self._logits(self._scores(windows, seeds), seeds),
         )
         names = [cut.sensors[index] for index in taken]
@@ -140,20 +144,29 @@ class Model:
         outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors).windows)
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
 
+    def _refuse_edits(self) -> None:
+        """A notebook can edit a plug-in after the model was loaded, so each use checks again."""
+        if self._has_plugins:
+            self._stored.refuse_edits(self._ensemble)
+
+    def _refuse_edited_trace(self) -> None:
+        """`apply` traces the code as it is now, and not as it was when it was checked."""
+        self._refuse_edits()
+        parts = self._ensemble.network, self._ensemble.preprocess
+        if self._has_plugins and ensemble.is_edited_since_traced(*parts):
+            raise InputError(
+                "The model's code has changed since it was loaded. Load the run again."
+            )
+
     def _chosen(self, seed: int | None) -> tuple[int, ...]:
         if seed is not None and seed not in self.seeds:
             raise InputError(f"The run has no trained seed {seed}. Choose from {self.seeds}.")
         return tuple(self.seeds) if seed is None else (seed,)
 
     def _diagnosis(
-        self,
-        cut: Cut,
-        scores: np.ndarray,
-        seeds: tuple[int, ...],
-        audible: np.ndarray,
-        finding: Finding | None,
-    ) -> Diagnosis:
-        voting = audible if audible.any() else ~audible
+        self, cut: Cut, scores: np.ndarray, seeds: tuple[int, ...], profile: Profile
+    ) -> tuple[Diagnosis, Finding | None]:
+        voting = self._voting(cut, profile)
         decided = self._classifier.decide(scores)
         shares = np.bincount(decided[voting], minlength=len(self.classes)) / voting.sum()
         probabilities = softmax(self._logits(scores[voting], seeds), -1).mean(0, float)
@@ -161,17 +174,22 @@ class Model:
         label = nearest = self.classes[shares.argmax()]
         unknown, reason = verdict.unknown_label(self.classes), None
         taken, reference = self._heard(cut)
+        finding = self._judged(cut, profile, nearest)
+        if finding and finding.novelty <= 1:
+            finding = verdict.outvoted(finding, decided, voting, self._allowed(nearest)) or finding
         if not (reference and finding):
             reason = verdict.NOT_CHECKED
         elif finding.novelty > 1:
             names = [cut.sensors[index] for index in taken]
-            reason = verdict.reason(finding, reference, self.classes, names, self.sample_rate)
+            words = verdict.Words(self.classes, names, self.sample_rate, self.window)
+            reason = words.reason(finding, reference, nearest, decided)
             label = unknown
         lost = tuple(cut.sensors[x] for x in self._ensemble.preprocess.sensors if x in cut.lost)
         if lost:
             without = f"diagnosed without sensor {lost[0]}, which is dead or missing"
             reason = f"{without}; {reason}" if reason else without
-        return Diagnosis(
+        stretch = finding and finding.stretch
+        diagnosis = Diagnosis(
             label=label,
             share=float(shares.max()),
             shares=dict(zip(self.classes, shares.tolist(), strict=True)),
@@ -186,7 +204,9 @@ class Model:
             calibrated=self._temperature(seeds) is not None and not lost,
             silent_windows=int((~voting).sum()),
             lost_sensors=lost,
+            stretch=(stretch.start, stretch.stop) if stretch else None,
         )
+        return diagnosis, finding
 
     def _heard(self, cut: Cut) -> tuple[tuple[int, ...], Reference | None]:
         """The model's sensors that the recording has, and the reference for those."""
@@ -194,18 +214,25 @@ class Model:
         alive = ~np.isin(taken, cut.lost)
         return tuple(taken[alive].tolist()), self._reference.of(alive) if self._reference else None
 
-    def _screen(self, cut: Cut) -> tuple[np.ndarray, Finding | None]:
-        """Which windows are audible, and how novel they are together."""
-        taken, reference = self._heard(cut)
-        if not reference:
-            return np.ones(len(cut.windows), bool), None
-        windows = cut.windows[:, taken]
-        lulls = profiles.lulls(windows)
-        audible = reference.audible(lulls)
-        heard = np.flatnonzero(audible if audible.any() else ~audible)
-        chosen = heard[profiles.spaced(len(heard))]
-        profile = profiles.describe(windows[chosen], lulls[chosen])
-        return audible, reference.judge(profile, whole_band=self._cutter.is_native(cut))
+    def _profile(self, cut: Cut) -> Profile:
+        return profiles.describe(cut.windows[:, self._heard(cut)[0]])
+
+    def _voting(self, cut: Cut, profile: Profile) -> np.ndarray:
+        """Marks the windows that are not silent, or all if every one is."""
+        reference = self._heard(cut)[1]
+        audible = reference.audible(profile.lull) if reference else np.ones(len(cut.windows), bool)
+        return audible if audible.any() else ~audible
+
+    def _allowed(self, nearest: str) -> list[int]:
+        """The classes that a stretch may be of. A fault may begin in a healthy machine."""
+        named = enumerate(self.classes)
+        return [i for i, x in named if x == nearest or x.casefold() in HEALTHY_NAMES]
+
+    def _judged(self, cut: Cut, profile: Profile, nearest: str) -> Finding | None:
+        """How novel the windows of the profile are; None if the run has no reference."""
+        if not (reference := self._heard(cut)[1]):
+            return None
+        return reference.judge(profile, self._cutter.is_native(cut), self._allowed(nearest))
 
     def _scores(self, windows: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
         """(windows, the head's scores)."""
@@ -257,14 +284,19 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
             f"{run.directory} has not finished training {variant}. Repeat the run's command to go "
             "on."
         )
-    if not stored.probe and (path := growth.edited_source(run.manifest, stored.entry)):
+    own = [
+        x.name
+        for x in (*stored.entry.settings.model.plugins, stored.entry.settings.head)
+        if x.is_plugin
+    ]
+    if own and not stored.blocks[0].has_fingerprints(stored.entry.head):
         logging.getLogger(__name__).warning(
-            "The file of %s has changed since %s was trained. If it now computes something "
-            "else, the verdicts are wrong: restore it, or train again.",
-            path,
+            "%s does not record what %s computed, so an edit of that code would go unnoticed. "
+            "Repeat the run's command to check it; nothing is trained again.",
             run.directory,
+            ", ".join(own),
         )
-    return Model(stored, run.manifest.fingerprints.get(stored.entry.head_probe))
+    return Model(stored)
 
 
 def _validated(stored: StoredModel) -> calibration.Validated:

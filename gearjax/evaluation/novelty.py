@@ -4,9 +4,12 @@ A *state* is one class at one condition, or one long recording of it. A recordin
 shape is compared with each state's, by the Mahalanobis distance, for each sensor apart. Its limit
 is a radius, for what differs between recordings of one state, plus the scatter of a mean of so few
 windows. Distances are squared, and in units of one window's scatter.
+
+A mean hides what lasts only a while. So every stretch of the recording must also fit the class
+that the whole is given, and no single impact may stand out further than any did in training.
 """
 
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +17,8 @@ import numpy as np
 from gearjax.evaluation import profiles
 from gearjax.evaluation.profiles import Profile
 
-_LEAST_QUARTER = 4  # windows
+_SHORTEST_PIECE = 2  # windows
+_IMPACT_MARGIN_DB = 6
 _SWAP_GAIN = 2  # how much better two sensors must fit in each other's place
 
 
@@ -30,6 +34,8 @@ class Finding(NamedTuple):
     swapped: tuple[int, int]  # the sensors that `swap` is about
     shape_db: np.ndarray  # (sensors, bins) above the state's; 0 where not compared
     level_db: np.ndarray  # (sensors,) above or below the state's range
+    stretch: range | None = None  # the windows that all this is about, if not the whole recording
+    impact_db: np.ndarray | None = None  # (sensors,): the crest, if an impact is what stands out
 
 
 class Reference(NamedTuple):
@@ -46,61 +52,122 @@ class Reference(NamedTuple):
     level_spread: np.ndarray  # (sensors,): the same
     level_range: np.ndarray  # (2, sensors, states): of its class at its condition
     level_margin: float  # dB
-    lull: np.ndarray  # (sensors,): the quietest recording's usual one
+    lull: np.ndarray  # (sensors,): the typical level of a window's quietest frame, at its lowest
+    crest: np.ndarray | None = None  # (sensors, states): the highest of the state's class, in dB
 
     def of(self, sensors: np.ndarray) -> "Reference":
         """For some of the sensors, chosen by a (sensors,) mask."""
         if sensors.all():
             return self
         common = ("label", "windows", "level_range", "level_margin")
-        own = {name: x[sensors] for name, x in self._asdict().items() if name not in common}
+        given = {name: x for name, x in self._asdict().items() if x is not None}
+        own = {name: x[sensors] for name, x in given.items() if name not in common}
         return self._replace(level_range=self.level_range[:, sensors], **own)
 
     def audible(self, lulls: np.ndarray) -> np.ndarray:
         """(windows,) from (windows, sensors): False where a sensor falls silent for a frame."""
         return profiles.silence(lulls, self.lull) <= 1
 
-    def judge(self, profile: Profile, whole_band: bool = True) -> Finding:
-        """Compares a recording's disjoint windows with every state. Silent ones are left out.
+    def judge(
+        self, profile: Profile, whole_band: bool = True, classes: Sequence[int] = ()
+    ) -> Finding:
+        """Compares a recording with every state. Silent windows are left out.
 
-        Without `whole_band` the top of the band is ignored, where a resampler leaves its mark.
+        Args:
+            profile: of the recording's disjoint windows, in order.
+            whole_band: without it, the top of the band is ignored, which a resampler has marked.
+            classes: those that each stretch may be of; by default the one that fits the whole.
         """
-        whitening = self.whitening
+        reference = self
         if not whole_band:
-            whitening = whitening[..., : profiles.alias_free(whitening.shape[1])]
-        profile = profile.heard(self.lull)
-        compare = partial(self._compare, whitening, self.shape @ whitening)
-        whole = compare(profile)
-        if len(profile.level) < 4 * _LEAST_QUARTER:
+            compared = profiles.alias_free(self.whitening.shape[1])
+            reference = self._replace(whitening=self.whitening[..., :compared])
+        heard = np.flatnonzero(profile.heard(self.lull))
+        whole = reference._whole(profile := profile.of(heard))
+        if whole.novelty > 1:
             return whole
+        allowed = np.isin(self.label, classes or self.label[whole.state])
+        if odd := reference._impact(profile, whole, allowed) or reference._change(profile, allowed):
+            assert odd.stretch
+            return odd._replace(stretch=range(heard[odd.stretch[0]], heard[odd.stretch[-1]] + 1))
+        return whole
 
-        # A mean hides a change of state. One odd quarter may be a knock, or the change itself.
+    def _whole(self, profile: Profile) -> Finding:
+        """A recording that passes from one known state to another is not as novel as its mean."""
+        whole = self._compare(profile)
+        if whole.novelty <= 1 or len(profile.level) < 4 * _SHORTEST_PIECE:
+            return whole
         quarters = np.array_split(np.arange(len(profile.level)), 4)
-        parts = [compare(profile.of(x)) for x in quarters]
-        *others, second, _ = sorted(parts, key=lambda x: x.novelty)
-        is_partly_novel = second.novelty > max(1, whole.novelty)
+        parts = [self._compare(profile.of(x)) for x in quarters]
+        *others, second, _ = sorted(parts, key=lambda x: x.novelty)  # the worst may hold the change
         has_moved = any(x.state != second.state for x in others)
-        is_between_states = has_moved and whole.novelty > max(1, 2 * second.novelty)
-        return second if is_partly_novel or is_between_states else whole
+        return second if has_moved and whole.novelty > 2 * second.novelty else whole
 
-    def _compare(self, whitening: np.ndarray, white: np.ndarray, profile: Profile) -> Finding:
-        """`white` is the states' shapes, whitened."""
-        count, compared, mean = len(profile.level), white.shape[-1], profile.shape.mean(0)
-        # (the model's sensors, the recording's sensors, states)
-        distances = between(mean @ whitening, white)
-        chance = by_chance(self.scatter, compared, count, self.windows)
-        own = np.einsum("iig->ig", distances)
-        shape = own.sum(0) / (self.radius[:, None] + chance).sum(0)
+    def _impact(self, profile: Profile, whole: Finding, allowed: np.ndarray) -> Finding | None:
+        """Finds peaks that stand out further than any did in the `allowed` (states,)."""
+        if self.crest is None:
+            return None
+        limit = self.crest[:, allowed].max(1) + _IMPACT_MARGIN_DB
+        excess = profile.crest - limit
+        if not len(hit := np.flatnonzero(excess.max(1) > 0)):
+            return None
+        return whole._replace(
+            novelty=float(10 ** (excess.max() / 20)),
+            stretch=range(hit[0], hit[-1] + 1),
+            impact_db=np.where(excess.max(0) > 0, profile.crest.max(0), 0),
+        )
 
-        loudness = profile.level.mean(0)[:, None]
-        level_db = loudness - loudness.clip(*self.level_range)
-        margin = self.level_margin + 3 * self.level_spread[:, None] / np.sqrt(count)
-        level = (np.abs(level_db) / margin).max(0)
+    def _change(self, profile: Profile, allowed: np.ndarray) -> Finding | None:
+        """Finds the longest stretch that fits none of the `allowed` (states,).
 
-        swap, swapped = _swap(distances, chance)
+        The recording is cut into ever shorter pieces. Two in a row must misfit, since one alone
+        may be chance, or hold the step from one allowed state to another.
+        """
+        count, longest, novelty = len(profile.level), range(0), 0.0
+        pieces = 4
+        while (size := count // pieces) >= _SHORTEST_PIECE:
+            edges = np.arange(pieces + 1) * count // pieces
+            shape, level = (np.add.reduceat(x, edges[:-1]).T / np.diff(edges) for x in profile[:2])
+            fits = np.maximum(*self._scores(shape.transpose(1, 2, 0), level, size))
+            misfit = fits[:, allowed].min(1)
+            bounds = np.flatnonzero(np.diff(misfit > 1, prepend=False, append=False))
+            for first, stop in bounds.reshape(-1, 2):
+                if stop - first >= 2 and edges[stop] - edges[first] >= len(longest):
+                    longest = range(edges[first], edges[stop])
+                    novelty = float(np.median(misfit[first:stop]))
+            pieces *= 2
+        if not longest:
+            return None
+        found = self._compare(profile.of(np.array(longest)))
+        return found._replace(novelty=max(novelty, found.novelty), stretch=longest)
+
+    def _scores(
+        self, shape: np.ndarray, level: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores (pieces, states) for shape and for level, which are 1 at their thresholds.
+
+        `shape` (sensors, pieces, bins) and `level` (sensors, pieces) are means of `count` windows.
+        """
+        distances = between(shape @ self.whitening, self.shape @ self.whitening)
+        limit = self.radius[:, None] + self._chance(count)
+        low, high = self.level_range[:, :, None]
+        outside = level[..., None] - level[..., None].clip(low, high)
+        margin = self.level_margin + 3 * self.level_spread / np.sqrt(count)
+        return distances.sum(0) / limit.sum(0), (np.abs(outside) / margin[:, None, None]).max(0)
+
+    def _chance(self, count: int) -> np.ndarray:
+        return by_chance(self.scatter, self.whitening.shape[-1], count, self.windows)
+
+    def _compare(self, profile: Profile) -> Finding:
+        """Compares the mean of the windows with every state."""
+        count, mean, loudness = len(profile.level), profile.shape.mean(0), profile.level.mean(0)
+        (shape,), (level,) = self._scores(mean[:, None], loudness[:, None], count)
+        # These are (the model's sensors, the recording's sensors, states).
+        distances = between(mean @ self.whitening, self.shape @ self.whitening)
+        swap, swapped = _swap(distances, self._chance(count))
         state = int(shape.argmin())
         shape_db = mean - self.shape[:, state]
-        shape_db[:, compared:] = 0
+        shape_db[:, self.whitening.shape[-1] :] = 0
         silence = profiles.silence(profile.lull, self.lull).min()
         silent = float(silence) if silence > 1 else 0.0
         return Finding(
@@ -112,7 +179,7 @@ class Reference(NamedTuple):
             swap,
             swapped,
             shape_db,
-            level_db[:, state],
+            loudness - loudness.clip(*self.level_range[..., state]),
         )
 
 

@@ -20,31 +20,31 @@ class Profile(NamedTuple):
     shape: np.ndarray  # (windows, sensors, bins): the spectrum less its mean
     level: np.ndarray  # (windows, sensors)
     lull: np.ndarray  # (windows, sensors): the level of the quietest frame
+    peak: np.ndarray  # (windows, sensors): the level of the largest sample
 
     def of(self, chosen: np.ndarray | slice) -> "Profile":
         """Of some of the windows."""
         return Profile(*(x[chosen] for x in self))
 
-    def alive(self) -> "Profile":
-        """Of the windows in which no sensor is flat, if there are any."""
+    def alive(self) -> np.ndarray:
+        """Marks the windows in which no sensor is flat, or all if there are none."""
         alive = self.level.min(1) > DEAD
-        return self.of(alive) if alive.any() else self
+        return alive if alive.any() else ~alive
 
-    def heard(self, usual: np.ndarray) -> "Profile":
-        """Of the windows that are not silent. If all are, the others may yet show why."""
+    @property
+    def crest(self) -> np.ndarray:
+        """(windows, sensors): how far each peak stands above the recording's usual level."""
+        return self.peak - np.median(self.level, 0)
+
+    def heard(self, usual: np.ndarray) -> np.ndarray:
+        """Marks the windows that are not silent. If all are, those that are alive may show why."""
         audible = silence(self.lull, usual) <= 1
-        return self.of(audible) if audible.any() else self.alive()
+        return audible if audible.any() else self.alive()
 
 
-def describe(windows: np.ndarray, lull: np.ndarray | None = None) -> Profile:
-    """From raw (windows, sensors, time), and their `lulls` if those are known already."""
-    shape, level = map(np.concatenate, zip(*map(_spectra, _chunks(windows)), strict=True))
-    return Profile(shape, level, lulls(windows) if lull is None else lull)
-
-
-def lulls(windows: np.ndarray) -> np.ndarray:
-    """A profile's `lull` alone, which costs far less."""
-    return np.concatenate([_lull(x) for x in _chunks(windows)])
+def describe(windows: np.ndarray) -> Profile:
+    """The profile of raw windows (windows, sensors, time)."""
+    return Profile(*map(np.concatenate, zip(*map(_described, _chunks(windows)), strict=True)))
 
 
 def silence(lulls: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -76,16 +76,18 @@ def _chunks(windows: np.ndarray) -> Iterator[np.ndarray]:
     return (windows[at : at + size].astype("f4", copy=False) for at in range(0, len(windows), size))
 
 
-def _spectra(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`shape` and `level`. Welch's estimate is of unit energy, so the floor follows the unit."""
-    segment = _segment(x.shape[-1])
-    x, level = _centred(x)
+def _described(windows: np.ndarray) -> Profile:
+    """Welch's estimate is of the window at unit energy, so that its floor suits any unit."""
+    segment = _segment(windows.shape[-1])
+    x, level = _centred(windows)
+    peak = 20 * np.log10(np.maximum(x.max(-1), -x.min(-1)) + _TINY**0.5)
     x *= 10 ** (-level[..., None] / 20) / x.shape[-1] ** 0.5
     taper = np.hanning(segment + 1)[:-1].astype("f4")
     bins = fft.rfft(sliding_window_view(x, segment, -1)[..., :: segment // 2, :] * taper)
     parts = np.einsum("...fb,...fb->...b", bins.view("f4"), bins.view("f4"))
     logs = 10 * np.log10(parts[..., 0:-2:2] + parts[..., 1:-2:2] + _FLOOR)
-    return logs - logs[..., : alias_free(segment // 2)].mean(-1, keepdims=True), level
+    shape = logs - logs[..., : alias_free(segment // 2)].mean(-1, keepdims=True)
+    return Profile(shape, level, _lull(windows), peak)
 
 
 def _centred(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

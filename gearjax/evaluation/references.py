@@ -17,6 +17,7 @@ _UNVALIDATED_RADIUS = 0.45  # a few windows understate how much a recording vari
 _LEAST_RADIUS_DB = 0.25  # rms over the bins
 _DRIFT_MARGIN = 2  # times what nine in ten known recordings reach
 _LEVEL_MARGIN_DB = 8
+_GAUSSIAN_CREST_DB = 13  # what noise reaches within seconds, and so any class may
 
 
 class Example(NamedTuple):
@@ -38,10 +39,11 @@ def fit(
 
     Only the lowest `band` of the spectrum, from 0 to 1, is compared.
     """
-    usual = [np.median(x.profile.alive().lull, 0) for x in train]
+    usual = [np.median(x.profile.lull[x.profile.alive()], 0) for x in train]
     lull = np.min(usual, 0)
     train, validation = (
-        [x._replace(profile=x.profile.heard(lull)) for x in part] for part in (train, validation)
+        [x._replace(profile=x.profile.of(x.profile.heard(lull))) for x in part]
+        for part in (train, validation)
     )
     states = _states(train)
     label = np.array([x.label for x in states])
@@ -75,6 +77,7 @@ def fit(
         _level_ranges(known, states),
         _LEVEL_MARGIN_DB + gain_db,
         lull,
+        _crests(known, label),
     )
 
 
@@ -141,6 +144,14 @@ def _drift(
     beyond = between(means @ whitening, white) - chance
     nearest = beyond.mean(0).argmin(1)
     return np.quantile(beyond[:, np.arange(len(known)), nearest], 0.9, 1, method="higher")
+
+
+def _crests(known: Sequence[Example], labels: np.ndarray) -> np.ndarray:
+    """(sensors, states): the highest crest in any recording of each state's class."""
+    highest = [
+        np.max([x.profile.crest.max(0) for x in known if x.label == label], 0) for label in labels
+    ]
+    return np.maximum(np.transpose(highest), _GAUSSIAN_CREST_DB)
 
 
 def _level_ranges(known: Sequence[Example], states: Sequence[Example]) -> np.ndarray:

@@ -4,34 +4,29 @@ files -> recordings -> folds -> inputs -> fit -> evaluate -> store -> report
 """
 
 import os
-import platform
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from importlib import metadata
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-import gearjax
 from gearjax.config import dotted, load_config, variants
 from gearjax.config.sections import DATASETS, Settings
 from gearjax.data import summary
 from gearjax.data.recording import Recording
-from gearjax.errors import InputError, blaming, device_memory, suggest
-from gearjax.experiment import exhibits, plan
+from gearjax.errors import InputError, device_memory, suggest
+from gearjax.experiment import exhibits, plan, replay
 from gearjax.experiment.work import Worker
 from gearjax.report import spreadsheets, terminal
-from gearjax.report.findings import Findings
-from gearjax.runs import directories, identity, probes
-from gearjax.runs.fingerprints import Fingerprint
+from gearjax.report.findings import Findings, SummarisedRun
+from gearjax.runs import directories
 from gearjax.runs.records import Environment, Manifest
 from gearjax.runs.run import Run
 from gearjax.runtime import cluster, devices
 from gearjax.runtime.console import Console
-
-_RECORDED = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
 
 
 @device_memory(
@@ -46,7 +41,7 @@ def run(
     verbose: bool = True,
     report: bool = True,
     command: str | None = None,
-) -> Run:
+) -> SummarisedRun:
     """Trains and tests every variant of a study, as far as its run directory lacks them.
 
     Args:
@@ -61,18 +56,24 @@ def run(
     if recordings is not None:
         counts = {"data.windows_per_class": None} if study.data.dataset in DATASETS else {}
         study = dotted.changed(study, {"data.dataset": "arrays"} | counts)
-    asked = variants.resolve(study)
+    asked = list(variants.resolve(study))
     if workdir is not None:
         study = directories.grown_study(Path(workdir), study)
-        asked = {name: own for name, own in variants.resolve(study).items() if name in asked}
 
     console = Console(verbose and cluster.leads())
     console.say(f"Device: {devices.describe()}")
     with console.stage("reading"):
-        work = plan.make(asked, recordings)
+        # Stored variants are planned too, even if not asked for: they stand in the same tables.
+        whole = plan.make(variants.resolve(study), recordings)
+        work = whole.only(asked)
         manifest = _manifest(study, work, command)
     _show_data(work, console)
-    directory = Path(workdir) if workdir is not None else directories.default(manifest)
+    with console.stage("checking"):
+        check = partial(replay.refuse_edits, plan=whole)
+        if workdir is None:
+            directory = directories.default(manifest, check)
+        else:
+            directories.refuse_conflicts(directory := Path(workdir), manifest, check)
     console.say(f"Run directory: {directory}")
 
     with ExitStack() as stack:
@@ -80,7 +81,7 @@ def run(
         if cluster.leads():
             stack.enter_context(directories.claim(directory, manifest))
         cluster.wait_for_all_hosts()
-        stored = Run(directory)
+        stored = SummarisedRun(directory)
         Worker(work, stored, console, manifest.environment).carry_out()
         if cluster.leads():
             _finish(work, stored, console, report)
@@ -139,37 +140,13 @@ def _manifest(study: Settings, work: plan.Plan, command: str | None) -> Manifest
         entries=work.entries,
         data=summary.class_table(first.dataset, first.fold).to_dict("list"),
         recordings=work.recordings,
-        fingerprints=_fingerprints(work),
-        sources={},
     )
-
-
-def _fingerprints(work: plan.Plan) -> dict[str, Fingerprint]:
-    """Of each trial, head and test that has the user's own code."""
-    found = {}
-    for digest, trial in work.trials.items():
-        if names := ", ".join(part.name for part in trial.settings.plugins):
-            fix = "A plug-in must also run with train=True, and have a gradient."
-            with blaming(f"The training with {names} failed", fix):
-                found[digest] = probes.of_training(trial)
-    for entry in work.entries:
-        trial, head = work.trials[entry.trial], entry.settings.head
-        if head.is_plugin:
-            found[entry.head_probe] = probes.of_head(head, trial.trainer.network, trial.preprocess)
-        own = [part for part in entry.settings.test.perturbations if part.is_plugin]
-        for name, digest in entry.tests.items():
-            if digest in [identity.of_test(name, part) for part in own]:
-                found[entry.test_probe(name)] = probes.of_test(
-                    trial, work.tests[entry.data, digest]
-                )
-    return found
 
 
 def _environment() -> Environment:
     precision = jax.default_matmul_precision.value or "default"
-    versions = {"python": platform.python_version(), "gearjax": gearjax.__version__}
     return Environment(
-        versions=versions | {name: metadata.version(name) for name in _RECORDED},
+        versions=devices.versions(),
         device=devices.describe(),
         precision=f"{precision} matrix precision",
     )

@@ -1,24 +1,29 @@
 """Lists the trials that a study needs, each once, and checks them before any is started."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from gearjax.config import dotted
 from gearjax.config.sections import Data, Settings
-from gearjax.data import assembly
+from gearjax.data import assembly, silence
 from gearjax.data.assembly import Dataset
 from gearjax.data.protocols import Protocols
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 from gearjax.evaluation import heads, tests
+from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.tests import Test
 from gearjax.inputs.windows import FoldData
-from gearjax.runs import identity, probes
+from gearjax.runs import fingerprints, identity
 from gearjax.runs.records import Entry
-from gearjax.runtime import devices, limits
-from gearjax.training import solving
+from gearjax.runtime import devices, limits, tracing
+from gearjax.training import ensemble, solving
 from gearjax.training.trainer import Trainer
 from gearjax.training.trial import Trial
+
+_SEED_IT = "Seed its random numbers."
 
 
 @dataclass
@@ -27,6 +32,13 @@ class Plan:
     trials: dict[str, Trial] = field(default_factory=dict)  # by digest
     tests: dict[tuple[str, str], Test] = field(default_factory=dict)  # by data and own digest
     recordings: dict[str, dict[str, str]] = field(default_factory=dict)  # as in the manifest
+    templates: dict[str, str] = field(default_factory=dict)  # by variant: its name in the config
+
+    def only(self, templates: Sequence[str]) -> "Plan":
+        """The part for those variants, as the config names them."""
+        entries = [x for x in self.entries if self.templates[x.variant] in templates]
+        trials = {x.trial: self.trials[x.trial] for x in entries}
+        return replace(self, entries=entries, trials=trials)
 
     @property
     def variants(self) -> list[str]:
@@ -39,8 +51,8 @@ class Plan:
 
 def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | None = None) -> Plan:
     """Reads the data, and lays out each variant on each of its folds."""
-    if any(settings.plugins for settings in variants.values()):
-        probes.forget_traces()
+    if any(settings.plugins for settings in variants.values()) or not fingerprints.source_digest():
+        tracing.forget()
     for settings in variants.values():  # a missing plug-in is refused before any file is read
         Trainer.of(settings, classes=2).make_method()
         heads.make(settings.head)
@@ -54,6 +66,7 @@ def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | Non
         for name, settings in _for_each_sensor(template, common, dataset.sensors):
             if name in plan.variants:
                 raise InputError(f"Two variants are named {name}. Rename one.")
+            plan.templates[name] = template
             for fold_data in shelf.folds(settings):
                 _add(plan, name, Trial(settings, fold_data), data)
     return plan
@@ -94,7 +107,10 @@ class _Shelf:
                 dataset.places,
                 fold_count=data.folds,
             )
-            folds = protocols.folds(test.fold_protocols)
+            folds = [
+                silence.without_silence(fold, dataset.recordings, data.window)
+                for fold in protocols.folds(test.fold_protocols)
+            ]
             self._folds[key] = [FoldData(dataset, fold, data.window) for fold in folds]
         return self._folds[key]
 
@@ -105,10 +121,14 @@ def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
     _check_memory(trial)
     digest = identity.of_trial(settings, fold.name, data, fold.decisions)
     plan.trials.setdefault(digest, trial)
+    _check_code(trial)
 
     own = {identity.of_test(fold.protocol): Test(fold.protocol)}
     for part in settings.test.perturbations if fold.protocol == "clean" else ():
         made = tests.make(part, trial.data.dataset.sensors)
+        for test in made if part.is_plugin else ():
+            if (data, identity.of_test(test.name, part)) not in plan.tests:
+                _check_test(trial, test)
         own |= {identity.of_test(test.name, part): test for test in made}
     by_name = {test.name: key for key, test in own.items()}
     if len(by_name) < len(own):
@@ -159,6 +179,22 @@ def _check_target(trial: Trial) -> None:
             f"the {fold.name} test has none. Set test.protocols=transfer, or list files with an "
             "empty label in the manifest."
         )
+
+
+def _check_code(trial: Trial) -> None:
+    """Tries the training and the head out, so that a fault in either costs no waiting."""
+    head = trial.settings.head
+    if trial.settings.plugins or trial.adapts:
+        assert trial.operations
+    if head.is_plugin:
+        shapes = ensemble.output_shapes(trial.trainer.network, trial.preprocess)
+        if fingerprints.of_head(head, shapes).change(fingerprints.of_head(head, shapes)):
+            raise InputError(f"{head.name} gives another result each time. {_SEED_IT}")
+
+
+def _check_test(trial: Trial, test: Test) -> None:
+    if not np.allclose(perturbed(trial, test), perturbed(trial, test)):
+        raise InputError(f"The test {test.name} gives another result each time. {_SEED_IT}")
 
 
 def _check_size(data: Data, dataset: Dataset) -> None:

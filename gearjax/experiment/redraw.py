@@ -5,11 +5,10 @@ import os
 from collections.abc import Sequence
 
 from gearjax.data.recording import Recording
-from gearjax.diagnosis.guard import guard
 from gearjax.errors import InputError, suggest
 from gearjax.experiment import exhibits, plan
 from gearjax.report import spreadsheets
-from gearjax.runs import directories, growth
+from gearjax.runs import directories
 from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
 
@@ -37,21 +36,20 @@ def redraw(
     with directories.locked(run.directory):
         for name in variants:
             try:
-                _exhibit(run, firsts[name], recordings)
+                _exhibit(firsts[name], recordings)
             except InputError as error:
                 logging.getLogger(__name__).warning("%s gets no t-SNE map. %s", name, error)
         page.write(run, variants)
         spreadsheets.write(run)
 
 
-def _exhibit(run: Run, model: StoredModel, recordings: Sequence[Recording] | None) -> None:
+def _exhibit(model: StoredModel, recordings: Sequence[Recording] | None) -> None:
     entry = model.entry
     if model.folder.exhibits.exists():
         return
     work = plan.make({entry.variant: entry.settings}, recordings)
     if entry.trial not in work.trials:
         raise InputError("The recordings are not those that it was trained on. Restore them.")
-    if not model.probe and growth.edited_source(run.manifest, entry):
-        raise InputError("Its plug-ins have changed since it was trained. Restore them.")
-    guard(model, model.ensemble(), None)
+    if (ensemble := model.ensemble()).places:
+        model.refuse_edits(ensemble)
     exhibits.save(model, work.trials[entry.trial])

@@ -7,20 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gearjax.config.plugins import Part
+from gearjax.data.overlap import place_of
+from gearjax.data.splits import Windows
 from gearjax.evaluation.calibration import validate
 from gearjax.evaluation.evaluate import evaluate, fit_head
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.screening import Screening, Subject
 from gearjax.experiment.plan import Plan
 from gearjax.report import spreadsheets
-from gearjax.runs import probes
+from gearjax.runs import fingerprints
 from gearjax.runs.blocks import Block, History, Tested, Weights
+from gearjax.runs.fingerprints import Code, Fingerprint
 from gearjax.runs.records import Card, Entry, Environment
 from gearjax.runs.run import Run
 from gearjax.runtime import cluster
 from gearjax.runtime.console import Console
 from gearjax.training.ensemble import Ensemble
-from gearjax.training.fit import Fitted, fit
+from gearjax.training.fit import fit
 from gearjax.training.loop import Progress
 from gearjax.training.trial import Trial
 
@@ -74,6 +78,8 @@ class Worker:
             trial, folder = self.plan.trials[entries[0].trial], self.run.model(entries[0]).folder
             if cluster.leads():
                 folder.describe(*_description(trial))
+                if trial.settings.plugins or not fingerprints.is_unchanged(folder.code()):
+                    folder.save_code(Code.of(trial))
             for entry in entries:
                 if self.run.model(entry).is_finished:
                     self.console.say(f"{entry.variant}, {entry.fold}: already finished")
@@ -91,7 +97,8 @@ class Worker:
         for task in tasks:
             progress = task.block.checkpoint()
             epochs = progress.history.shape[1] if progress else 0
-            alike[task.trial.program, task.block.seeds, task.block.is_trained, epochs].append(task)
+            stage = task.block.seeds, task.block.is_trained, epochs
+            alike[task.trial.data, task.trial.program, stage].append(task)
         for group in alike.values():
             size = max(1, _GROUP_BYTES // (group[0].trial.state_bytes * len(group[0].block.seeds)))
             yield from (group[at : at + size] for at in range(0, len(group), size))
@@ -110,13 +117,16 @@ class Worker:
             with self.console.stage("saving"):
                 for task, fitted in zip(group, trained, strict=True):
                     history = History(fitted.history, fitted.seconds, self.environment)
-                    task.block.save_training(_weights(fitted), history)
+                    own = fitted.ensemble
+                    task.block.save_training(
+                        Weights(own.variables, own.scalers, own.finite), history
+                    )
 
     def _test(self, task: Task) -> None:
         trial, block = task.trial, task.block
-        fitted, folder = _fitted(trial, block), self.run.model(task.entries[0]).folder
+        fitted, folder = block.fitted(trial), self.run.model(task.entries[0]).folder
         # By the first seeds, so that a run that grew has the reference of a fresh one.
-        subject = Subject.of(_fitted(trial, folder.blocks(1)[0]) if block.seeds.start else fitted)
+        subject = Subject.of(folder.blocks(1)[0].fitted(trial) if block.seeds.start else fitted)
         screening = self._screenings.setdefault(subject, Screening(subject))
         if not folder.has_reference:
             with self.console.stage("novelty"):
@@ -127,6 +137,9 @@ class Worker:
                 with self.console.stage("heads"):
                     block.save_head(entry.head, fit_head(fitted, head).states)
             classifier = Classifier(head, block.head(entry.head))
+            if not block.has_fingerprints(entry.head):
+                with self.console.stage("heads"):
+                    block.save_fingerprints(entry.head, _fingerprints(fitted.ensemble, head))
             if not block.has_validation(entry.head):
                 with self.console.stage("heads"):
                     block.save_validation(entry.head, validate(fitted, classifier))
@@ -142,27 +155,33 @@ class Worker:
                 spreadsheets.write_results(self.run)
 
 
-def _fitted(trial: Trial, block: Block) -> Fitted:
-    (variables, scalers, finite, _), history = block.weights(), block.history()
-    ensemble = Ensemble(trial.preprocess, trial.trainer.network, scalers, variables, finite)
-    return Fitted(trial, ensemble, history.values, history.seconds)
-
-
 def _is_scored(block: Block, entry: Entry) -> bool:
     scored = [block.has_scores(entry.head, test) for test in entry.tests.values()]
-    return block.has_head(entry.head) and block.has_validation(entry.head) and all(scored)
+    kept = [
+        has(entry.head) for has in (block.has_head, block.has_fingerprints, block.has_validation)
+    ]
+    return all(kept + scored)
 
 
-def _weights(fitted: Fitted) -> Weights:
-    ensemble, probe = fitted.ensemble, None
-    if fitted.trial.settings.model.plugins and ensemble.places:
-        probe = probes.of_inference(ensemble, ensemble.places[0])()
-    return Weights(ensemble.variables, ensemble.scalers, ensemble.finite, probe)
+def _fingerprints(ensemble: Ensemble, head: Part) -> dict[str, Fingerprint]:
+    if not ensemble.places:
+        return {}
+    of_head = fingerprints.of_head(head, ensemble.output_shapes())
+    return fingerprints.of_network(ensemble, ensemble.places[0]) | {"head": of_head}
 
 
 def _description(trial: Trial) -> tuple[Card, Tested]:
     dataset, fold = trial.data.dataset, trial.data.fold
     used, origins = np.unique(fold.test.recording, return_inverse=True)
+    learnt_from = [fold.train, *([fold.target] if fold.target and trial.adapts else [])]
+
+    def origin(index: int) -> tuple[str, int]:
+        timeline, start = place_of(dataset.places, index)
+        return dataset.recordings[timeline].name, start or 0
+
+    def sources(windows: Windows) -> set[str]:
+        return {origin(index)[0] for index in np.unique(windows.recording).tolist()}
+
     # Only cwru12's normal runs are faster, so a new recording is taken to be at its nominal rate.
     is_nominal = trial.settings.data.dataset == "cwru12"
     card = Card(
@@ -174,6 +193,8 @@ def _description(trial: Trial) -> tuple[Card, Tested]:
         band=dataset.band,
         levelled=dataset.levelled,
         recordings=tuple(dataset.recordings[index].name for index in used),
+        same_recordings=bool(sources(fold.test) & set().union(*map(sources, learnt_from))),
+        cut_from=tuple(map(origin, used.tolist())) if dataset.places else (),
         parameters=trial.parameters,
         layers=trial.layers,
     )

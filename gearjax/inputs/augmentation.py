@@ -1,7 +1,7 @@
 """Fresh, perturbed windows at every step. None reads outside its own block of training data."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ from gearjax.data.splits import Windows
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
 from gearjax.inputs.windows import FoldData
 from gearjax.signal import add_noise, hankel_denoise
+
+_NOISE_SAMPLES = 2**21
 
 
 class Strengths(NamedTuple):
@@ -76,9 +78,27 @@ class Augmented:
         starts = edges[block_of] + windows.start - windows.block_start
         bounds = np.stack([edges[block_of], edges[block_of + 1]], 1)
         # A stream of its own: the test sets' noise is never seen in training.
-        noise = np.random.default_rng([seed, 1]).standard_normal(2**21, "f4")
-        arrays = np.concatenate(parts, 1), starts, bounds, noise, scalers
+        noise = np.random.default_rng([seed, 1]).standard_normal(_NOISE_SAMPLES, "f4")
+        spare = np.zeros((len(steps.sensors), max(0, data.fold.room - edges[-1])), "f4")
+        arrays = np.concatenate([*parts, spare], 1), starts, bounds, noise, scalers
         return cls(steps, kinds, *jax.device_put(arrays))
+
+    @classmethod
+    def shapes(
+        cls, data: FoldData, windows: Windows, steps: Preprocess, kinds: Kinds
+    ) -> "Augmented":
+        """The shapes that `of` gives."""
+        shape: Any = jax.ShapeDtypeStruct
+        samples = max(data.fold.room, sum(block.size for block in windows.blocks()))
+        return cls(
+            steps,
+            kinds,
+            signal=shape((len(steps.sensors), samples), "f4"),
+            starts=shape((len(windows),), "i4"),
+            blocks=shape((len(windows), 2), "i4"),
+            noise=shape((_NOISE_SAMPLES,), "f4"),
+            scalers=jax.tree.map(lambda x: shape(x.shape, x.dtype), steps.neutral_scalers()),
+        )
 
     def draw(self, indices: Array, key: Array, strengths: Strengths) -> Inputs:
         """The inputs for (batch,) indices of windows."""

@@ -18,7 +18,7 @@ from gearjax.config.plugins import Part
 from gearjax.config.sections import Settings
 from gearjax.data.recording import Channels
 from gearjax.errors import InputError, blaming
-from gearjax.runtime import devices
+from gearjax.runtime import devices, tracing
 from gearjax.signal import hankel_denoise
 
 CHUNK = 256  # windows at a time: one shape, so one compilation for every set
@@ -60,6 +60,7 @@ class Preprocess:
         indices, model = tuple(map(sensors.index, chosen)), settings.model
         return cls(indices, settings.length, rank, model.views, model.centre == "position")
 
+    @tracing.cached
     def shapes(self) -> list[jax.ShapeDtypeStruct]:
         """Each view's shape for one window: (1, sensors, *space, channels)."""
         window = jax.ShapeDtypeStruct((1, len(self.sensors), self.length), "f4")
@@ -71,6 +72,13 @@ class Preprocess:
                     f"model.views turned {window.shape} into {[x.shape for x in shapes]}. {fix}"
                 )
         return shapes
+
+    def neutral_scalers(self) -> Scalers:
+        """Scalers that change nothing, in the shapes that fitted ones have."""
+        shapes = [x.shape[1:] for x in self.shapes()]
+        ones = [np.ones((x[0], *[1] * (len(x) - 2), x[-1]), "f4") for x in shapes]
+        zeros = [np.zeros(x, "f4") for x in shapes] if self.by_position else [0 * x for x in ones]
+        return Scalers(np.ones((len(self.sensors), 1), "f4"), zeros, ones)
 
     def centre(self, windows: np.ndarray) -> np.ndarray:
         """The model's share of (windows, sensors, time), without offsets: they can name a class."""
@@ -99,11 +107,7 @@ class Preprocess:
         """Scalers from the training set (windows, sensors, length)."""
         power = np.einsum("wst,wst->s", denoised, denoised, dtype=np.float64)
         deviation = _nonzero(np.sqrt(power / (len(denoised) * self.length)))[:, None]
-        # In the final scalers' shapes, so that one compiled program serves both passes.
-        shapes = [x.shape[1:] for x in self.shapes()]
-        ones = [np.ones((x[0], *[1] * (len(x) - 2), x[-1]), "f4") for x in shapes]
-        zeros = [np.zeros(x, "f4") for x in shapes] if self.by_position else [0 * x for x in ones]
-        chunked = self.input_chunks(Scalers(deviation, zeros, ones), denoised)
+        chunked = self.input_chunks(self.neutral_scalers()._replace(deviation=deviation), denoised)
         parts = [[_moments(x, self.by_position) for x in chunk.views] for chunk in chunked]
         moments = jax.tree.map(lambda *each: np.concatenate(each)[: len(denoised)], *parts)
         return Scalers(

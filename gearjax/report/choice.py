@@ -41,9 +41,27 @@ def contests(findings: Findings) -> list[Contest]:
 
 
 def evidence(row: Any) -> str:
-    """For a row of the summary."""
+    """Says how much a row of the summary rests on, and what its interval covers."""
     recordings = "1 recording" if row.recordings == 1 else f"{row.recordings} recordings"
+    tested = f"{row.windows} windows of {recordings}"
+    if pd.isna(row.test_low):
+        return f"{tested} are too few for an interval"
+    bounds = f"{100 * row.test_low:.1f} to {100 * row.test_high:.1f}"
+    return f"95 % interval {bounds} for {row.covers}, from {tested}"
+
+
+def same_recordings(rows: pd.DataFrame) -> str:
+    """Warns of those rows of the summary that tested on recordings which they learnt from."""
+    shared = rows[rows["same_recordings"]]
+    if not len(shared):
+        return ""
+    where = ""
+    for column in ("data", "test", "variant"):
+        if len(shared) < len(rows) and rows[column].isin(shared[column]).sum() < len(rows):
+            names = shared[column].map(labels.readable if column == "test" else str).unique()
+            where = f" ({', '.join(names)})"
+            break
     return (
-        f"95 % interval {100 * row.test_low:.1f} to {100 * row.test_high:.1f}, "
-        f"from {row.windows} windows of {recordings}"
+        f"Training and test windows come from the same recordings{where}. A model can then score "
+        "by recognising the recording, so this does not show how it does on a new one."
     )

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from gearjax.evaluation.evaluate import METRICS, VALIDATION
-from gearjax.report import intervals, labels, origins, statistics
-from gearjax.report.intervals import Sample
+from gearjax.report import labels, origins, statistics
+from gearjax.report.intervals import TestedWindows
 from gearjax.runs.run import Run, mean_over_folds, metric_columns
 from gearjax.runs.stored import StoredModel
 
@@ -35,7 +34,7 @@ class Findings:
     by_fold: pd.DataFrame  # a row for each key, fold and seed
     results: pd.DataFrame  # a row for each key and seed
     summary: pd.DataFrame  # a row for each key
-    samples: dict[Key, Sample]
+    tested: dict[Key, TestedWindows]
     extras: list[str]  # the metrics that only some tests or models have
 
     @classmethod
@@ -58,16 +57,19 @@ class Findings:
         test_sets = by_fold.groupby(KEY)["test_set"].agg(lambda x: " ".join(sorted(set(x))))
         results = results.drop(columns="test_set").join(test_sets, on=KEY)
 
-        samples = {key: Sample.of(each) for key, each in folds.items()}
-        # One run compares all with its reference; several runs, only those of one dataset.
-        parts = (
-            [results] if len(runs) == 1 else [x for _, x in results.groupby(KEY[:2], sort=False)]
-        )
-        summary = pd.concat([statistics.summarise(x, reference) for x in parts], ignore_index=True)
-        summary = summary.join(_evidence(results, samples), on=KEY)
+        tested = {key: TestedWindows.of(each) for key, each in folds.items()}
+        # One run compares every variant with its reference. Joined runs compare within a dataset.
+        groups = results.groupby(["test"] if len(runs) == 1 else KEY[:3], sort=False)
+        summary = pd.concat([_summary(rows, tested, reference) for _, rows in groups])
+        summary = summary.reset_index(drop=True)
         summary["chosen"] = statistics.chosen(summary, KEY[:3])
         extras = [x for x in metric_columns(results) if x not in (*METRICS, *VALIDATION)]
-        return cls(reference, by_fold, results, summary, samples, extras)
+        return cls(reference, by_fold, results, summary, tested, extras)
+
+    @property
+    def published(self) -> pd.DataFrame:
+        """The summary as users get it, in `run.summary` and `tables/summary.csv`."""
+        return self.summary.drop(columns=["is_pair", "is_perturbed"])
 
     @property
     def headline(self) -> pd.DataFrame:
@@ -86,6 +88,24 @@ class Findings:
         return winners["accuracy"].mean() if len(winners) > 1 else None
 
 
+class SummarisedRun(Run):
+    """What `gearjax.run` returns: a run directory, with its statistics too."""
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """The rows of `tables/summary.csv`: each test and variant, with its interval and p."""
+        return Findings.of(self).published
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the main columns of the summary, with accuracies in %."""
+        if not self.models():
+            return None
+        table = self.summary.set_index(["test", "variant"])
+        percent = 100 * table[["validation_accuracy", "mean", "std", "test_low", "test_high"]]
+        others = table[["covers", "same_recordings", "p_holm", "loss", "macro_f1", "seeds"]]
+        return percent.rename(columns={"mean": "accuracy"}).join(others).round(3).to_html(na_rep="")
+
+
 def _rows(model: StoredModel, data: str, variant: str) -> pd.DataFrame:
     rows = model.result_rows()
     rows = rows.assign(
@@ -102,16 +122,12 @@ def _rows(model: StoredModel, data: str, variant: str) -> pd.DataFrame:
     return rows
 
 
-def _evidence(results: pd.DataFrame, samples: dict[Key, Sample]) -> pd.DataFrame:
-    """By key: how much was tested, and the interval that follows."""
-    lines = []
-    for key, rows in results.groupby(KEY, sort=False):
-        sample = samples[Key(*key)]
-        low, high = intervals.over_both(rows["accuracy"].dropna().to_numpy(), sample)
-        counts = dict(windows=sample.disjoint(), recordings=len(np.unique(sample.recording)))
-        kinds = rows[["is_pair", "is_perturbed"]].iloc[0].to_dict()
-        lines.append(Key(*key)._asdict() | dict(test_low=low, test_high=high) | counts | kinds)
-    return pd.DataFrame(lines).set_index(KEY)
+def _summary(rows: pd.DataFrame, tested: dict[Key, TestedWindows], reference: str) -> pd.DataFrame:
+    """Summarises the result rows of one test."""
+    firsts = rows.drop_duplicates("variant").set_index("variant", drop=False)
+    by_variant = {key[-1]: tested[Key(*key)] for key in firsts[KEY].to_numpy()}
+    summary = statistics.compare(rows, by_variant, reference)
+    return summary.join(firsts[["is_pair", "is_perturbed"]], on="variant")
 
 
 def _variant_names(

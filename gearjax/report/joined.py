@@ -52,7 +52,7 @@ def write(runs: Sequence[Run], folder: Path, reference: str | None = None) -> No
 
     output.write_page(
         "base.html",
-        findings.results,
+        findings,
         lettering,
         folder,
         title=title,

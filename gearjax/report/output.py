@@ -17,7 +17,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from gearjax.report import spreadsheets, style, typesetting
+from gearjax.report import choice, spreadsheets, style, typesetting
+from gearjax.report.findings import Findings
 from gearjax.report.fonts import Lettering
 from gearjax.report.tables import Sheet
 from gearjax.runs import files
@@ -61,14 +62,16 @@ def write_tables(sheets: Sequence[Sheet], folder: Path) -> None:
 
 
 def write_page(
-    template: str, results: pd.DataFrame, lettering: Lettering, folder: Path, **values: Any
+    template: str, findings: Findings, lettering: Lettering, folder: Path, **values: Any
 ) -> None:
     """`template` extends base.html, which takes `title`, `sheets` and `figures`."""
+    results = findings.results
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True)
     page = environment.get_template(template).render(
         simulated=_subject(results, results["dataset"] == "simulated"),
         random=_subject(results, results["split"] == "random"),
+        same_recordings=choice.same_recordings(findings.summary),
         font_notice=_font_notice(lettering),
         **values,
     )

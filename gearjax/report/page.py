@@ -71,7 +71,7 @@ def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = No
 
     output.write_page(
         "page.html",
-        findings.results,
+        findings,
         lettering,
         run.directory,
         title=title,

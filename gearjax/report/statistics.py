@@ -1,63 +1,72 @@
-"""Means, intervals and paired comparisons over seeds."""
+"""The summary table: means, intervals and comparisons with the reference variant."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from gearjax.evaluation.evaluate import VALIDATION
 from gearjax.report import intervals
+from gearjax.report.intervals import TestedWindows
 
 _AVERAGED = ["loss", "macro_f1", "parameters", "train_seconds", *VALIDATION]
 
 
-def summarise(results: pd.DataFrame, reference: str) -> pd.DataFrame:
-    """A row for each test and variant. Accuracies are from 0 to 1; failed seeds are only counted.
+def compare(
+    results: pd.DataFrame, tested: Mapping[str, TestedWindows], reference: str
+) -> pd.DataFrame:
+    """Summarises one test, with a row for each variant. Accuracies are from 0 to 1.
 
-    Differences are from the reference variant, paired by seed, for the variants that have its
-    `test_set` (see `origins.test_set`). Holm's correction runs over those of one test. What one
-    seed cannot give is NaN.
+    Args:
+        results: a row for each variant and seed. Seeds that failed are only counted.
+        tested: each variant's test windows.
+        reference: the variant that the others are compared with, if they have its `test_set`.
+            Holm's correction runs over those comparisons.
     """
-    summaries = []
-    for test, rows in results.groupby("test", sort=False):
-        baseline = rows[rows["variant"] == reference].set_index("seed")
-        lines = []
-        for variant, own in rows.groupby("variant", sort=False):
-            paired = set(own["test_set"]) == set(baseline["test_set"])
-            differences = own.set_index("seed")["accuracy"] - baseline["accuracy"]
-            lines.append(
-                dict(test=test, variant=variant, **_describe(own))
-                | _compare(differences if paired and variant != reference else differences[:0])
-                | dict(data=own["data"].iloc[0], split=own["split"].iloc[0], paired=paired)
-            )
-        summary = pd.DataFrame(lines)
-        summary.insert(summary.columns.get_loc("p") + 1, "p_holm", holm(summary["p"].to_numpy()))
-        summaries.append(summary)
-    return pd.concat(summaries, ignore_index=True)
+    baseline = results[results["variant"] == reference].set_index("seed")
+    lines = []
+    for variant, own in results.groupby("variant", sort=False):
+        paired = set(own["test_set"]) == set(baseline["test_set"])
+        difference = p = np.nan
+        if paired and variant != reference:
+            differences = (own.set_index("seed")["accuracy"] - baseline["accuracy"]).dropna()
+            difference = differences.mean()
+            p = intervals.p_value(differences.to_numpy(), tested[variant], tested[reference])
+        first = own.iloc[0]
+        lines.append(
+            dict(test=first["test"], variant=variant, **_over_seeds(own))
+            | dict(difference=difference, p=p, p_holm=np.nan)
+            | dict(data=first["data"], split=first["split"], paired=paired)
+            | _over_the_test_set(own["accuracy"].dropna().to_numpy(), tested[variant])
+        )
+    summary = pd.DataFrame(lines)
+    return summary.assign(p_holm=holm(summary["p"].to_numpy()))
 
 
 def ranked(rows: pd.DataFrame) -> pd.DataFrame:
-    """By validation alone: the highest accuracy first, and among equals the lowest loss."""
+    """Sorts by validation alone: the highest accuracy first, and among equals the lowest loss."""
     return rows.sort_values(list(VALIDATION), ascending=[False, True], key=lambda x: x.round(10))
 
 
 def chosen(rows: pd.DataFrame, by: list[str]) -> pd.Series:
-    """For each row, whether it is the first of two or more that have validation scores."""
+    """Marks the row that wins by validation in each group, if it has any rival."""
     rivals = ranked(rows.dropna(subset="validation_accuracy")).groupby(by)["variant"]
     first = (rivals.cumcount() == 0) & (rivals.transform("count") > 1)
     return first.reindex(rows.index, fill_value=False)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's step-down correction; NaNs are no tests."""
+    """Holm's step-down correction. A NaN stands for no test, and does not count."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
     return adjusted
 
 
-def _describe(rows: pd.DataFrame) -> dict[str, float]:
+def _over_seeds(rows: pd.DataFrame) -> dict[str, float]:
     accuracy = rows["accuracy"].dropna()
-    margin = intervals.over_seeds(accuracy.to_numpy())
+    margin = intervals.seed_margin(accuracy.to_numpy())
     return dict(
         seeds=len(accuracy),
         failed=len(rows) - len(accuracy),
@@ -69,14 +78,13 @@ def _describe(rows: pd.DataFrame) -> dict[str, float]:
     )
 
 
-def _compare(differences: pd.Series) -> dict[str, float]:
-    differences = differences.dropna()
-    if len(differences) < 2:
-        p = np.nan
-    elif np.ptp(differences) > 1e-12:
-        p = stats.ttest_1samp(differences, 0).pvalue
-    else:
-        # With no spread the t statistic is undefined: a tie is no evidence, and a steady
-        # difference gets the sign test's value.
-        p = 1.0 if abs(differences.mean()) < 1e-12 else 2.0 ** (1 - len(differences))
-    return dict(difference=differences.mean(), p=p)
+def _over_the_test_set(accuracies: np.ndarray, tested: TestedWindows) -> dict[str, Any]:
+    low, high = intervals.interval(accuracies, tested)
+    return dict(
+        test_low=low,
+        test_high=high,
+        covers=tested.covers,
+        same_recordings=tested.same_recordings,
+        windows=tested.disjoint(),
+        recordings=len(np.unique(tested.recording)),
+    )

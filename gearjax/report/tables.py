@@ -11,7 +11,7 @@ from gearjax.report.findings import KEY, Findings, Key
 from gearjax.report.ranks import Ranking
 from gearjax.report.typesetting import Table
 
-_BOLD = "The best is in bold, which is not for choosing."
+_BOLD = "Bold marks the highest test score. Choose a model by validation, not by this."
 
 
 class Sheet(NamedTuple):
@@ -50,7 +50,8 @@ def choices(findings: Findings) -> Iterator[Sheet]:
         }
         bold = pd.DataFrame(dict.fromkeys(texts, rows["chosen"]))
         names = pd.DataFrame({"Variant": rows["variant"]})
-        tables.append(table(f"Test: {title}. {verdict}", names, pd.DataFrame(texts), bold))
+        caption = _noted(f"Test: {title}. {verdict}", rows)
+        tables.append(table(caption, names, pd.DataFrame(texts), bold))
     if contests:
         columns = [*KEY, "validation_accuracy", "validation_loss", "chosen"]
         numbers = pd.concat(x.rows[columns] for x in contests)
@@ -61,13 +62,14 @@ def summary(findings: Findings, title: str) -> Sheet:
     rows, reference = findings.summary, findings.reference
     caption = (
         f"{title} data, {' and '.join(rows['split'].unique())} split. Accuracy is the mean and "
-        "standard deviation over seeds. The interval also allows for how little was tested: so "
-        "many windows without overlap / of so many recordings."
+        "standard deviation over seeds. The intervals and p-values also count the test set's own "
+        f"noise, and hold for {_scope(rows)}. Tested gives the numbers of windows without overlap "
+        "and of recordings."
     )
     if rows["chosen"].any():
         caption += " The variant in bold is chosen by validation; the others are not for choosing."
     if rows["difference"].notna().any():
-        caption += f" Differences are from {reference}, in points, paired by seed."
+        caption += f" Differences are from {reference}, in points."
     compared = rows["test"].isin(rows.loc[rows["variant"] == reference, "test"])
     unpaired = compared & ~rows["paired"] & (rows["variant"] != reference)
     if apart := ", ".join(rows.loc[unpaired, "variant"].unique()):
@@ -77,8 +79,7 @@ def summary(findings: Findings, title: str) -> Sheet:
         "Seeds": text(rows["seeds"], "d") + failed,
         "Validation (%)": text(100 * rows["validation_accuracy"], ".2f"),
         "Accuracy (%)": _spread(rows),
-        "95 % interval": text(100 * rows["test_low"], ".1f")
-        + text(100 * rows["test_high"], ".1f", " to "),
+        "95 % interval": _bounds(rows),
         "Tested": text(rows["windows"], "d") + text(rows["recordings"], "d", " / "),
         "Difference": text(100 * rows["difference"], "+z.2f"),
         "p (Holm)": text(rows["p_holm"], ".2g"),
@@ -87,9 +88,9 @@ def summary(findings: Findings, title: str) -> Sheet:
         "Parameters": text(rows["parameters"], ",.0f"),
         "Training (s/seed)": text(rows["train_seconds"], ".1f"),
     }
-    made = table(caption, _names(rows), pd.DataFrame(texts))
+    made = table(_noted(caption, rows), _names(rows), pd.DataFrame(texts))
     made.bold[:, made.header.index("Variant")] = rows["chosen"]
-    return Sheet("summary", "All scores", [made], rows.drop(columns=["is_pair", "is_perturbed"]))
+    return Sheet("summary", "All scores", [made], findings.published)
 
 
 def by_test(findings: Findings) -> Iterator[Sheet]:
@@ -123,12 +124,12 @@ def wide(
     caption = (
         f"{title}, in %: mean and standard deviation over seeds. The tests have "
         f"{_span(rows['windows'])} windows without overlap, of {_span(rows['recordings'])} "
-        f"recordings; the widest 95 % interval is {_widest(rows)}."
+        f"recordings. {_widest(rows)}"
     )
     if rows["best"].any():
         caption += f" {_BOLD}"
     names = _names(means.index.to_frame())
-    made = table(caption, names, texts.astype(object).fillna(""), bold.eq(True))
+    made = table(_noted(caption, rows), names, texts.astype(object).fillna(""), bold.eq(True))
     return Sheet(name, title, [made], means.reset_index(allow_duplicates=True))
 
 
@@ -155,14 +156,14 @@ def recall(findings: Findings) -> Sheet:
     """A table for each dataset, since each has its own classes."""
     tables, numbers = [], []
     for data, rows in findings.headline.groupby("data", sort=False):
-        samples = [findings.samples[Key(*key)] for key in rows[KEY].to_numpy()]
-        recalls = pd.DataFrame([x.recalls() for x in samples], rows.index)
+        tested = [findings.tested[Key(*key)] for key in rows[KEY].to_numpy()]
+        recalls = pd.DataFrame([x.recalls() for x in tested], rows.index)
         rivals = recalls.groupby([rows["split"], rows["test"]])
         bold = (recalls > rivals.transform("max") - 1e-9) & (rivals.transform("count") > 1)
         caption = f"Recall of each class of {data}, in %, over all seeds."
         caption += f" {_BOLD}" if bold.any(axis=None) else ""
         texts = recalls.apply(lambda column: text(100 * column, ".1f"))
-        tables.append(table(caption, _names(rows), texts, bold))
+        tables.append(table(_noted(caption, rows), _names(rows), texts, bold))
         long = recalls.set_axis(pd.MultiIndex.from_frame(rows[KEY])).rename_axis(columns="class")
         numbers.append(long.stack().dropna().reset_index(name="recall"))
     return Sheet("recall", "Recall by class", tables, pd.concat(numbers))
@@ -176,7 +177,9 @@ def metrics(findings: Findings) -> Iterator[Sheet]:
             name.replace("_", " "): text(means[name], ".3f") + text(spreads[name], ".3f", " ± ")
             for name in findings.extras
         }
-        caption = "Further metrics: mean and standard deviation over seeds."
+        caption = _noted(
+            "Further metrics: mean and standard deviation over seeds.", findings.summary
+        )
         made = table(caption, _names(means.index.to_frame()), pd.DataFrame(texts))
         yield Sheet("metrics", "Further metrics", [made], means.reset_index())
 
@@ -193,6 +196,7 @@ def by_seed(findings: Findings) -> Sheet:
     grid = pd.concat([grid.rename(index=str), grid.mean().to_frame("mean").T])
     texts = pd.DataFrame({name: text(grid[name], layout) for name, layout in layouts.items()})
     caption = f"Accuracy of each seed, in %. Test: {labels.readable(test)}."
+    caption = _noted(caption, findings.summary[findings.summary["test"] == test])
     made = table(caption, pd.DataFrame({"Seed": grid.index}), texts)
     return Sheet("seeds", "Accuracy by seed", [made], rows[["variant", "seed", "accuracy", "loss"]])
 
@@ -215,6 +219,26 @@ def _span(counts: pd.Series) -> str:
     return " to ".join(map(str, sorted({counts.min(), counts.max()})))
 
 
+def _noted(caption: str, rows: pd.DataFrame) -> str:
+    """A table may be copied into a paper alone, so each one carries the warning itself."""
+    return f"{caption} {choice.same_recordings(rows)}".strip()
+
+
+def _bounds(rows: pd.DataFrame) -> pd.Series:
+    """Each row's interval, or why it has none."""
+    bounds = text(100 * rows["test_low"], ".1f") + text(100 * rows["test_high"], ".1f", " to ")
+    return bounds.mask(rows["test_low"].isna() & (rows["seeds"] > 0), "too little tested")
+
+
+def _scope(rows: pd.DataFrame) -> str:
+    """What the rows' intervals cover."""
+    if rows["covers"].nunique() == 1:
+        return rows["covers"].iloc[0]
+    return "new recordings or, where a test shares them with training, more windows of those"
+
+
 def _widest(rows: pd.DataFrame) -> str:
-    row = rows.iloc[(rows["test_high"] - rows["test_low"]).fillna(0).argmax()]
-    return f"{100 * row['test_low']:.1f} to {100 * row['test_high']:.1f}"
+    if rows["test_low"].isna().all():
+        return "That is too little for a confidence interval."
+    row = rows.iloc[[(rows["test_high"] - rows["test_low"]).fillna(0).argmax()]]
+    return f"The widest 95 % interval is {_bounds(row).item()}, for {_scope(row)}."

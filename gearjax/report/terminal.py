@@ -27,6 +27,8 @@ def lines(findings: Findings) -> Iterator[str]:
     if len(order) > 1 and len(others):
         yield "Other test scores, not for choosing:" if contests else "Not for choosing:"
     yield from _scores(others)
+    if warning := choice.same_recordings(summary):
+        yield warning
 
 
 def _accuracies(findings: Findings) -> pd.Series:

@@ -1,4 +1,4 @@
-"""One trial's folder. Its files are written once each, whole, and never changed."""
+"""One trial's folder. Each result is written once, whole, and never changed."""
 
 import re
 from dataclasses import dataclass
@@ -14,10 +14,13 @@ from gearjax.evaluation.heads import Arrays
 from gearjax.evaluation.novelty import Reference
 from gearjax.inputs.preprocess import Scalers
 from gearjax.runs import files
-from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs.fingerprints import Code, Fingerprint
 from gearjax.runs.records import Card, Environment
+from gearjax.training.ensemble import Ensemble
+from gearjax.training.fit import Fitted
 from gearjax.training.loop import Progress
 from gearjax.training.step import Variables
+from gearjax.training.trial import Trial
 
 _TRAINING = ("weights", "history")  # all else in a block follows from these
 _FIX = "Restore it, or delete it and repeat the run's command to compute it again."
@@ -35,7 +38,6 @@ class Weights(NamedTuple):
     variables: Variables  # arrays (seeds, ...)
     scalers: Scalers
     finite: np.ndarray  # (seeds,)
-    probe: Fingerprint | None  # of the first finite seed, if the model has plug-ins
 
 
 class History(NamedTuple):
@@ -61,6 +63,9 @@ class Block:
     def has_validation(self, head: str) -> bool:
         return (self.folder / f"validation-{head}.npz").exists()
 
+    def has_fingerprints(self, head: str) -> bool:
+        return (self.folder / f"fingerprints-{head}.npz").exists()
+
     def has_scores(self, head: str, test: str) -> bool:
         return (self.folder / f"scores-{head}-{test}.npz").exists()
 
@@ -78,13 +83,26 @@ class Block:
     def save_validation(self, head: str, validated: Validated) -> None:
         self._save(f"validation-{head}", validated._asdict())
 
+    def save_fingerprints(self, head: str, fingerprints: dict[str, Fingerprint]) -> None:
+        self._save(f"fingerprints-{head}", fingerprints)
+
     def save_scores(self, head: str, test: str, scores: Scores) -> None:
         self._save(f"scores-{head}-{test}", scores._asdict(), compress=True)
 
     def weights(self) -> Weights:
         stored = self._load("weights")
-        probe = stored["probe"] and Fingerprint(**stored["probe"])
-        return Weights(stored["variables"], Scalers(*stored["scalers"]), stored["finite"], probe)
+        return Weights(stored["variables"], Scalers(*stored["scalers"]), stored["finite"])
+
+    def fitted(self, trial: Trial) -> Fitted:
+        """The stored weights, in the trial's network."""
+        (variables, scalers, finite), history = self.weights(), self.history()
+        ensemble = Ensemble(trial.preprocess, trial.trainer.network, scalers, variables, finite)
+        return Fitted(trial, ensemble, history.values, history.seconds)
+
+    def fingerprints(self, head: str) -> dict[str, Fingerprint]:
+        """Those of the first seed that did not diverge, by the part that they check."""
+        stored = self._load(f"fingerprints-{head}") if self.has_fingerprints(head) else {}
+        return {part: Fingerprint(**x) for part, x in stored.items()}
 
     def history(self) -> History:
         stored = self._load("history")
@@ -122,21 +140,37 @@ class TrialFolder:
 
     @property
     def has_reference(self) -> bool:
-        return (self.path / "reference.npz").exists()
+        """Whether it has one that lacks nothing. Repeating a run replaces any other."""
+        reference = self.reference()
+        return reference is not None and all(x is not None for x in reference)
 
     def save_reference(self, reference: Reference) -> None:
         files.save_tree(self.path / "reference.npz", reference._asdict())
 
     def reference(self) -> Reference | None:
-        """Format 1 had none."""
         path = self.path / "reference.npz"
-        return Reference(**files.load_tree(path, _FIX)) if self.has_reference else None
+        return Reference(**files.load_tree(path, _FIX)) if path.exists() else None
+
+    @property
+    def is_begun(self) -> bool:
+        """Whether it holds any result of training, be it only a checkpoint."""
+        return any(self.path.glob("seeds-*/*.npz"))
 
     def describe(self, card: Card, tested: Tested) -> None:
-        if not (self.path / "tested.npz").exists():
+        """Until training has begun the code may still change, so these files are replaced."""
+        if not (self.is_begun and (self.path / "tested.npz").exists()):
             files.save_tree(self.path / "tested.npz", tested._asdict(), compress=True)
-        if not (self.path / "card.json").exists():
+        if not (self.is_begun and (self.path / "card.json").exists()):
             files.write_text(self.path / "card.json", card.model_dump_json(indent=1))
+
+    def code(self) -> Code | None:
+        path = self.path / "code.json"
+        with blaming(f"{path} is damaged", _FIX):
+            return Code.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def save_code(self, code: Code) -> None:
+        if code != self.code():
+            files.write_text(self.path / "code.json", code.model_dump_json(indent=1))
 
     def card(self) -> Card:
         with blaming(f"{self.path / 'card.json'} is damaged", _FIX):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,10 +21,10 @@ _HARMLESS = {_LOCK, MANIFEST + files.PARTIAL, ".DS_Store"}
 _FIX = "Choose another --workdir, or leave it out to get a new one."
 
 
-def default(wanted: Manifest) -> Path:
-    """The directory under runs/ that holds this run or a part of it, or else a new one.
+def default(wanted: Manifest, check: Callable[[Run], None]) -> Path:
+    """The directory under runs/ that holds most of this run, or else a new one.
 
-    It is found by its content: a fingerprint is equal only up to rounding, so no name can hold it.
+    `check` raises a `Conflict` for a stored run that other code has written.
     """
     config = wanted.config
     prefix = f"{files.slug(config.name)}-{files.slug(config.data.dataset)}-"
@@ -38,8 +38,10 @@ def default(wanted: Manifest) -> Path:
                 if grown.config == config:
                     size = sum(x.settings.seeds * len(x.tests) for x in stored.entries)
                     parts.append((size, directory))
-    if parts:
-        return max(parts)[1]
+    for _, directory in sorted(parts, reverse=True):
+        with suppress(growth.Conflict):
+            check(Run(directory))
+            return directory
     name = prefix + identity.digest([entry.trial for entry in wanted.entries])[:10]
     directory, number = Path("runs", name), 1
     while directory in taken:
@@ -55,10 +57,16 @@ def grown_study(directory: Path, wanted: Settings) -> Settings:
         return growth.study(stored.manifest.config, wanted) if stored else wanted
 
 
+def refuse_conflicts(directory: Path, wanted: Manifest, check: Callable[[Run], None]) -> None:
+    """Refuses a directory whose stored numbers this run would change. It writes nothing."""
+    if stored := _grown(directory, wanted)[0]:
+        with _naming(directory):
+            check(stored)
+
+
 @contextmanager
 def claim(directory: Path, wanted: Manifest) -> Iterator[None]:
     """Starts a run in the directory, or adds to the one that is there."""
-    _grown(directory, wanted)  # so that a refusal leaves not even a lock
     with locked(directory):
         stored, grown = _grown(directory, wanted)
         if stored and stored.earlier:
@@ -92,15 +100,7 @@ def locked(directory: Path) -> Iterator[None]:
 def _grown(directory: Path, wanted: Manifest) -> tuple[Run | None, Manifest]:
     stored = _stored(directory)
     with _naming(directory):
-        return stored, growth.manifest(_binding(stored), wanted) if stored else wanted
-
-
-def _binding(stored: Run) -> Manifest:
-    """Its manifest, less the fingerprints of trials that have stored nothing: mend those freely."""
-    trials, manifest = stored.directory / "trials", stored.manifest
-    begun = tuple(x.trial for x in manifest.entries if any(trials.glob(f"{x.folder}/seeds-*")))
-    kept = {name: x for name, x in manifest.fingerprints.items() if name.startswith(begun)}
-    return manifest.model_copy(update=dict(fingerprints=kept))
+        return stored, growth.manifest(stored.manifest, wanted) if stored else wanted
 
 
 def _stored(directory: Path) -> Run | None:
@@ -122,4 +122,6 @@ def _naming(directory: Path) -> Iterator[None]:
         yield
     except growth.Conflict as conflict:
         own = f"To go on with its own settings, give --config {directory} --workdir {directory}."
+        if "other code" in str(conflict):
+            own = "To go on with it, restore the code."
         raise InputError(f"{directory} holds {conflict}. {_FIX} {own}") from None

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
-from gearjax.config import dotted, plugins, variants
+from gearjax.config import dotted, variants
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError
-from gearjax.runs import fingerprints, identity
+from gearjax.runs import identity
 from gearjax.runs.records import Entry, Manifest
 
 _MOST_LISTED = 5
@@ -42,7 +42,6 @@ def manifest(stored: Manifest, wanted: Manifest) -> Manifest:
         if old := entries.get(new.key):
             _refuse_other_inputs(stored, wanted, old, new)
             new = new.model_copy(update=dict(folder=old.folder))
-        _refuse_edits(stored, wanted, new)
         entries[new.key] = new
     names = _union(stored.variants, wanted.variants)
     order = _union([x.key for x in stored.entries], [x.key for x in wanted.entries])
@@ -52,7 +51,6 @@ def manifest(stored: Manifest, wanted: Manifest) -> Manifest:
         entries=[entries[key] for key in sorted(order, key=lambda key: names.index(key[0]))],
         data=wanted.data if names[0] == wanted.variants[0] else stored.data,
         recordings=stored.recordings | wanted.recordings,
-        fingerprints=wanted.fingerprints | stored.fingerprints,
     )
     grown = stored.model_copy(update=changes)
     return grown if grown == stored else grown.model_copy(update=dict(command=wanted.command))
@@ -107,23 +105,3 @@ def _refuse_other_inputs(stored: Manifest, wanted: Manifest, old: Entry, new: En
     for name, digest in old.tests.items():
         if new.tests.get(name) != digest:
             raise Conflict(f"a run with another test named {name}")
-
-
-def _refuse_edits(stored: Manifest, wanted: Manifest, entry: Entry) -> None:
-    for probe in [entry.trial, entry.head_probe, *map(entry.test_probe, entry.tests)]:
-        old, new = stored.fingerprints.get(probe), wanted.fingerprints.get(probe)
-        if old and new and (what := fingerprints.change(old, new)):
-            raise Conflict(
-                f"a run of other code: an edited plug-in gives {entry.variant} other {what}"
-            )
-    if entry.trial not in stored.fingerprints and (path := edited_source(stored, entry)):
-        raise Conflict(f"a run of other code: {path} has changed")
-
-
-def edited_source(stored: Manifest, entry: Entry) -> str | None:
-    """A plug-in of a format-1 model whose file has changed since."""
-    for part in entry.settings.plugins:
-        checksum = stored.sources.get(part.path)
-        if checksum and checksum != plugins.source_checksum(part.path):
-            return part.path
-    return None

@@ -1,6 +1,8 @@
-"""Turns a run of format 1 into the present format. Nothing else knows what format 1 was like.
+"""Turns runs of earlier formats into the present one. Nothing else knows what those were like.
 
-It had a folder under models/ for each variant and fold, with all seeds in an Orbax checkpoint.
+Format 1 had a folder under models/ for each variant and fold, with all seeds in an Orbax
+checkpoint. Format 2 had today's trials/, but took fingerprints only of plug-ins, and did not record
+whether a test shared its recordings with the training.
 """
 
 import hashlib
@@ -22,13 +24,60 @@ from gearjax.evaluation.evaluate import Scores
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
 from gearjax.runs import files, identity
 from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
-from gearjax.runs.records import Card, Entry, Environment, Manifest
+from gearjax.runs.fingerprints import Fingerprint
+from gearjax.runs.records import FORMAT, Card, Entry, Environment, Manifest
 from gearjax.training import loop, step
 from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trainer import Hyper, Trainer
 
 _METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")  # all that format 1 had
 _MOST_SENSORS = 128
+
+
+def reader(directory: Path, stored: Mapping[str, Any]) -> "Format1 | Format2 | None":
+    """What reads a run whose run.json holds `stored`; None if it has the present format."""
+    if stored["format"] == 1:
+        return Format1(directory, stored)
+    return Format2(directory, stored) if stored["format"] == 2 else None
+
+
+class Format2:
+    def __init__(self, directory: Path, stored: Mapping[str, Any]) -> None:
+        self.directory, self._fingerprints = directory, stored["fingerprints"]
+        self.manifest = Manifest(**{**stored, "format": FORMAT})
+
+    def upgrade(self) -> None:
+        """Brings the trials up to date where they are. It can be repeated."""
+        for entry in self.manifest.entries:
+            self._upgrade(entry, TrialFolder(self.directory / "trials" / entry.folder))
+
+    def copy_trial(self, name: str, trials: Path) -> None:
+        """Writes one trial under `trials` in the present format, unless it is there."""
+        old, folder = self.directory / "trials" / name, TrialFolder(trials / name)
+        if old.exists() and not folder.path.exists():
+            shutil.copytree(old, folder.path, copy_function=shutil.copyfile)
+            for entry in self.manifest.entries:
+                if entry.folder == name:
+                    self._upgrade(entry, folder)
+
+    def _upgrade(self, entry: Entry, folder: TrialFolder) -> None:
+        if (path := folder.path / "card.json").exists():
+            card = files.read_json(path, "Delete it, and repeat the run's command.")
+            card = dict(same_recordings=_same_recordings(entry, folder.tested())) | card
+            files.write_text(path, Card(**card).model_dump_json(indent=1))
+        for block in folder.blocks(entry.settings.seeds):
+            if block.is_trained and entry.settings.has_plugins:
+                weights = files.load_tree(block.folder / "weights.npz", "Restore it from a copy.")
+                head = self._fingerprints.get(f"{entry.trial}-{entry.head}")
+                found = dict(network=weights.get("probe"), head=head)
+                if found := {part: Fingerprint(**x) for part, x in found.items() if x}:
+                    block.save_fingerprints(entry.head, found)
+
+
+def _same_recordings(entry: Entry, tested: Tested) -> bool:
+    """A recording that is tested from its start on was held out whole. Others were cut in time."""
+    first_starts = [tested.start[tested.recording == x].min() for x in np.unique(tested.recording)]
+    return entry.settings.data.split == "random" or bool(max(first_starts) > 0)
 
 
 class Format1:
@@ -116,8 +165,6 @@ def _manifest(stored: Mapping[str, Any]) -> Manifest:
         config=study,
         entries=entries,
         recordings={identity.of_data(each): each for each in checksums},
-        fingerprints={},
-        sources={path: stored["checksums"].get(path, "") for path in plugins},
     )
 
 
@@ -149,9 +196,10 @@ def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> N
 
     first = card["results"][0]
     tested = Tested(records["labels"], records["recording"], records["start"])
-    folder.describe(Card(**card, parameters=first["parameters"]), tested)
+    same = _same_recordings(entry, tested)
+    folder.describe(Card(**card, parameters=first["parameters"], same_recordings=same), tested)
     if not block.is_trained:
-        weights = Weights(arrays["variables"], Scalers(**arrays["scalers"]), arrays["finite"], None)
+        weights = Weights(arrays["variables"], Scalers(**arrays["scalers"]), arrays["finite"])
         seconds = np.full(len(block.seeds), first["train_seconds"])
         environment = Environment(**card["environment"])
         block.save_training(weights, History(records["history"], seconds, environment))

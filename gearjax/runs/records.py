@@ -7,9 +7,8 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 from gearjax.config import dotted
 from gearjax.config.sections import Settings
 from gearjax.models.outline import Layer
-from gearjax.runs.fingerprints import Fingerprint
 
-FORMAT = 2
+FORMAT = 3
 
 Dotted = Annotated[Settings, PlainValidator(dotted.checked), PlainSerializer(dotted.flatten)]
 
@@ -40,14 +39,6 @@ class Entry(Record):
     def key(self) -> tuple[str, str]:
         return self.variant, self.fold
 
-    @property
-    def head_probe(self) -> str:
-        """Names the fingerprint of its head, which is probed at the network's sizes."""
-        return f"{self.trial}-{self.head}"
-
-    def test_probe(self, name: str) -> str:
-        return f"{self.trial}-{self.tests[name]}"
-
 
 class Manifest(Record):
     format: int = FORMAT
@@ -58,8 +49,6 @@ class Manifest(Record):
     entries: list[Entry]  # by variant, then by fold
     data: dict[str, list[Any]]  # the columns of the first variant's table of classes
     recordings: dict[str, dict[str, str]]  # for each data digest, each recording's SHA-256
-    fingerprints: dict[str, Fingerprint]  # of trials, heads and tests that are plug-ins
-    sources: dict[str, str]  # from format 1, which knew a plug-in by its file's SHA-256
 
 
 class Card(Record):
@@ -73,5 +62,8 @@ class Card(Record):
     band: float | None = None  # Hz from which all were emptied, if their rates differed
     levelled: bool = False  # whether each recording was scaled to one loudness
     recordings: tuple[str, ...]  # the tested ones
+    same_recordings: bool  # whether the training also took windows from any of those
+    # If recordings share samples: the one that each tested one is part of, and where it starts.
+    cut_from: tuple[tuple[str, int], ...] = ()
     parameters: int
     layers: tuple[Layer, ...] = ()  # format 1 stored none

@@ -11,9 +11,8 @@ import pandas as pd
 from gearjax.config import paths
 from gearjax.config.loading import MANIFEST
 from gearjax.errors import InputError, blaming
-from gearjax.runs import files
+from gearjax.runs import files, migration
 from gearjax.runs.blocks import TrialFolder
-from gearjax.runs.migration import Format1
 from gearjax.runs.records import FORMAT, Entry, Manifest
 from gearjax.runs.stored import StoredModel
 
@@ -37,7 +36,7 @@ class Run(os.PathLike):
                     f"to {FORMAT}. Upgrade gearjax."
                 )
             stored = paths.restored(stored, self.directory)
-            self.earlier = Format1(self.directory, stored) if stored["format"] == 1 else None
+            self.earlier = migration.reader(self.directory, stored)
             self.manifest = self.earlier.manifest if self.earlier else Manifest(**stored)
         self.variants = self.manifest.variants
         self.reference = self.manifest.config.reference or self.variants[0]
@@ -47,26 +46,6 @@ class Run(os.PathLike):
 
     def __repr__(self) -> str:
         return f"Run({str(self.directory)!r})"
-
-    def _repr_html_(self) -> str | None:
-        """A notebook shows the mean and standard deviation over seeds."""
-        if not self.models():
-            return None
-        results = self.results
-        results[["accuracy", "validation_accuracy"]] *= 100
-        windows = self.predictions.groupby(["variant", "test"]).size().rename("windows")
-        results = results.join(windows, on=["variant", "test"])
-        columns = {
-            "seeds": ("accuracy", "count"),
-            "validation (%)": ("validation_accuracy", "mean"),
-            "accuracy (%)": ("accuracy", "mean"),
-            "± (%)": ("accuracy", "std"),
-            "test windows": ("windows", "first"),
-            "loss": ("loss", "mean"),
-            "macro F1": ("macro_f1", "mean"),
-        }
-        table = results.groupby(["dataset", "test", "variant"], sort=False).agg(**columns)
-        return table.round(3).to_html(na_rep="")
 
     def model(self, entry: Entry) -> StoredModel:
         trials = self.directory / "trials"

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 import pandas as pd
 
+from gearjax.errors import InputError, blaming
 from gearjax.evaluation.evaluate import METRICS, VALIDATION, Scores
 from gearjax.evaluation.heads import Classifier
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.models import build
+from gearjax.runs import fingerprints
 from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
-from gearjax.runs.fingerprints import Fingerprint
 from gearjax.runs.records import Card, Entry
 from gearjax.training.ensemble import Ensemble
 
@@ -69,17 +70,24 @@ class StoredModel:
     def weights(self) -> Weights:
         each = [block.weights() for block in self.blocks]
         variables, finite = self._joined([(x.variables, x.finite) for x in each])
-        return Weights(variables, each[0].scalers, finite, None)
+        return Weights(variables, each[0].scalers, finite)
 
-    @cached_property
-    def probe(self) -> tuple[Fingerprint, int] | None:
-        """What the plug-ins made of a seed's weights, and that seed. Format 1 stored none."""
-        for block in self.blocks if self.entry.settings.model.plugins else ():
-            weights = block.weights()
-            seed = block.seeds[weights.finite.argmax()]
-            if weights.probe and seed < self.entry.settings.seeds:
-                return weights.probe, seed
-        return None
+    def refuse_edits(self, ensemble: Ensemble) -> None:
+        """Refuses code that no longer returns what it did when this model was trained."""
+        settings = self.entry.settings
+        block = next(x for x in self.blocks if ensemble.finite[x.seeds.start : x.seeds.stop].any())
+        names = ", ".join(x.name for x in [*settings.model.plugins, settings.head] if x.is_plugin)
+        subject = (
+            f"The code of {names or 'gearjax'} has changed since {self.entry.variant} was trained"
+        )
+        fix = "Restore that code and its helpers, or train again."
+        if recorded := block.fingerprints(self.entry.head):
+            with blaming(subject, fix):
+                found = fingerprints.of_network(ensemble, ensemble.places[0])
+                found["head"] = fingerprints.of_head(settings.head, ensemble.output_shapes())
+        for part, old in recorded.items():
+            if what := old.change(found[part]):
+                raise InputError(f"{subject}: its {part} gives other {what}. {fix}")
 
     def ensemble(self) -> Ensemble:
         settings, weights = self.entry.settings, self.weights

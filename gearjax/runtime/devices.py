@@ -1,12 +1,16 @@
 """What this machine has, and how to keep all of it busy."""
 
 import os
+import platform
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from typing import Any, Literal
 
 import jax
 import psutil
+
+import gearjax
 
 # A program runs once and briefly; or prepares chunks of windows on every core; or is run again and
 # again, either with every core taken by its like, or with cores to spare.
@@ -27,6 +31,13 @@ def describe() -> str:
     count, kind = jax.device_count(), jax.devices()[0].device_kind
     name = kind if count == 1 else f"{count} x {kind}"
     return f"{name} ({cores()} cores)" if on_cpu() else name
+
+
+def versions() -> dict[str, str]:
+    """Those of Python, of gearjax, and of the libraries that its results depend on."""
+    libraries = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
+    own = {"python": platform.python_version(), "gearjax": gearjax.__version__}
+    return own | {name: metadata.version(name) for name in libraries}
 
 
 def cores() -> int:

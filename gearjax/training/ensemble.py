@@ -1,18 +1,19 @@
 """Several seeds of one trained network, run together."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import ClosedJaxpr
 from scipy.special import log_softmax, logsumexp
 
 from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers
 from gearjax.models import Network
-from gearjax.runtime import devices
+from gearjax.runtime import devices, tracing
 from gearjax.training.seeds import Seeds
 from gearjax.training.step import Variables
 
@@ -42,6 +43,27 @@ class Ensemble:
         """Runs every seed's network on (windows, sensors, length). Features can outweigh those."""
         chunks = self.preprocess.input_chunks(self.scalers, denoised)
         return infer(self.network, *self._placed, chunks, len(denoised), with_features)
+
+    def infer_seed(self, denoised: np.ndarray, place: int) -> Inferred:
+        """The outputs of the seed at one place, without the axis of seeds."""
+        if devices.on_cpu():
+            return jax.tree.map(lambda x: x[0], self.only(place).infer(denoised))
+        # An accelerator runs all seeds sooner than it compiles a program for one.
+        return jax.tree.map(lambda x: x[place], self.infer(denoised))
+
+    def only(self, place: int) -> "Ensemble":
+        """An ensemble of the seed at one place."""
+        variables, finite = jax.tree.map(lambda x: x[[place]], (self.variables, self.finite))
+        return replace(self, variables=variables, finite=finite)
+
+    def output_shapes(self) -> Inferred:
+        return output_shapes(self.network, self.preprocess)
+
+    @property
+    def uses_half_precision(self) -> bool:
+        return any(
+            "float16" in x for x in tracing.lines(traced(self.network, self.preprocess)[0].jaxpr)
+        )
 
     def first_variables(self) -> Variables:
         """Those of the first finite seed."""
@@ -82,6 +104,29 @@ def infer_chunk(
     parts = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), chunk)
     outputs = lax.map(run, parts)
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), outputs)
+
+
+@tracing.cached
+def traced(network: Network, preprocess: Preprocess) -> tuple[ClosedJaxpr, Inferred]:
+    """The program from one raw window to the network's outputs, and those outputs' shapes."""
+    variables = jax.eval_shape(network.init, jax.random.key(0), preprocess.shapes())
+
+    def run(variables: Variables, scalers: Scalers, window: Array) -> Inferred:
+        outputs: Any = network.apply(variables, *preprocess.inputs(scalers, window))
+        return jax.tree.map(lambda x: x[None], Inferred(outputs.logits, outputs.features))
+
+    window = jax.ShapeDtypeStruct((1, len(preprocess.sensors), preprocess.length), "f4")
+    return jax.make_jaxpr(run, return_shape=True)(variables, preprocess.neutral_scalers(), window)
+
+
+def is_edited_since_traced(network: Network, preprocess: Preprocess) -> bool:
+    anew = traced.__wrapped__(network, preprocess)[0]  # type: ignore[attr-defined]
+    return tracing.operations(anew) != tracing.operations(traced(network, preprocess)[0])
+
+
+def output_shapes(network: Network, preprocess: Preprocess) -> Inferred:
+    """Those of one seed's outputs for one window."""
+    return traced(network, preprocess)[1]
 
 
 def softmax_scores(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

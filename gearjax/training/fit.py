@@ -1,7 +1,7 @@
 """From trials to trained networks. It knows nothing of the run directory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -34,10 +34,12 @@ def fit(
     save: Callable[[list[Progress]], None] = lambda each: None,
     console: Console | None = None,
     title: str = "",
+    last_epoch: int | None = None,
 ) -> list[Fitted]:
     """Trains those seeds of each trial. Several trials must have the same `program`.
 
-    `resume` and what `save` receives hold one `Progress` for each trial.
+    `resume` and what `save` receives hold one `Progress` for each trial. With `last_epoch`, the
+    training stops early, after that many epochs.
     """
     first, console = trials[0], console or Console(verbose=False)
     data, steps, trainer = first.data, first.preprocess, first.trainer
@@ -68,6 +70,7 @@ def fit(
             joined,
             lambda progress: save(by_trial(progress)),
             report,
+            last_epoch,
         )
     return [
         Fitted(
@@ -89,9 +92,6 @@ def make_sources(trials: Sequence[Trial], scalers: Scalers) -> Sources:
         drawn: Augmented | Prepared
         if settings.augment.active:
             drawn = Augmented.of(data, windows, steps, kinds, scalers, settings.data.seed)
-            if (spare := data.fold.room - drawn.signal.shape[1]) > 0:
-                padded = np.pad(drawn.signal, [(0, 0), (0, spare)])
-                drawn = replace(drawn, signal=jax.device_put(padded))
         else:
             chunks = steps.input_chunks(scalers, data.split(steps, split))
             drawn = Prepared.from_chunks(chunks, len(windows))

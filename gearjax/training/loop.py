@@ -64,6 +64,7 @@ def train(
     resume: Progress | None = None,
     save: Callable[[Progress], None] = lambda progress: None,
     report: Callable[[np.ndarray], None] = lambda history: None,
+    last_epoch: int | None = None,
 ) -> Trained:
     """Trains to the last epoch. `validation` is input chunks and labels.
 
@@ -85,7 +86,7 @@ def train(
         history, earlier = resume.history, resume.seconds
 
     next_save, seconds = 0.0, earlier
-    for epoch in range(history.shape[1], trainer.epochs):
+    for epoch in range(history.shape[1], last_epoch or trainer.epochs):
         current = list(zip(states, hypers, strict=True))
         stepped = seeds.map(step.train_epoch, trainer, current, sources, np.int32(epoch))
         states = [state for state, _ in stepped]

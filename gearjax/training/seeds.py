@@ -3,7 +3,6 @@ over what is left, and a share for each host. Seeds never talk, so no step needs
 
 import math
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from gearjax.runtime import devices
+from gearjax.runtime import devices, tracing
 
 _EACH, _SHARED = PartitionSpec("seeds"), PartitionSpec()
 
@@ -27,7 +26,7 @@ class Seeds:
         self.hosts = jax.process_count() if all_hosts else 1
         self._per_host = math.ceil(count / self.hosts)
         used = jax.local_devices()[: self._per_host]
-        self.mesh = Mesh(np.array(used), ("seeds",))
+        self.mesh = Mesh(np.array(used), ("seeds",)) if len(used) > 1 else None
         each = math.ceil(self._per_host / len(used))
         rounds = math.ceil(each / group)
         places = np.arange(rounds * len(used) * math.ceil(each / rounds))
@@ -40,13 +39,13 @@ class Seeds:
 
         def place(seeds: np.ndarray) -> Any:
             rows = jax.tree.map(lambda x: x[seeds], tree)
-            return jax.device_put(rows, NamedSharding(self.mesh, _EACH))
+            return jax.device_put(rows, self.mesh and NamedSharding(self.mesh, _EACH))
 
         return [place(seeds) for seeds in self.rounds]
 
     def share(self, tree: Any) -> Any:
         """Puts what all seeds use on each device, once."""
-        return jax.device_put(tree, NamedSharding(self.mesh, _SHARED), may_alias=True)
+        return jax.device_put(tree, self.mesh and NamedSharding(self.mesh, _SHARED), may_alias=True)
 
     def map(
         self, function: Callable, static: Hashable, rounds: list, *shared: Any, once: bool = False
@@ -74,8 +73,10 @@ class Seeds:
         return choice
 
 
-@lru_cache(maxsize=32)
-def compile_over_seeds(function: Callable, static: Hashable, mesh: Mesh, use: devices.Use) -> Any:
+@tracing.cached
+def compile_over_seeds(
+    function: Callable, static: Hashable, mesh: Mesh | None, use: devices.Use
+) -> Any:
     """The program for one round: (arrays with a seed axis, shared arguments) to arrays with one."""
 
     def group(each: Any, shared: tuple) -> Any:
@@ -85,7 +86,6 @@ def compile_over_seeds(function: Callable, static: Hashable, mesh: Mesh, use: de
         alone = function(static, jax.tree.map(lambda x: x[0], each), *shared)
         return jax.tree.map(lambda x: x[None], alone)
 
-    sharded = jax.shard_map(
-        group, mesh=mesh, in_specs=(_EACH, _SHARED), out_specs=_EACH, check_vma=False
-    )
+    specs: Any = dict(in_specs=(_EACH, _SHARED), out_specs=_EACH, check_vma=False)
+    sharded = jax.shard_map(group, mesh=mesh, **specs) if mesh else group
     return jax.jit(sharded, compiler_options=devices.compiler_options(use))

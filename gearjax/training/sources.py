@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from gearjax.inputs.augmentation import Augmented, Strengths
-from gearjax.inputs.preprocess import CHUNK, Inputs
+from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess
 from gearjax.training.methods import Batch
 
 
@@ -28,6 +28,14 @@ class Prepared(NamedTuple):
             whole = _write(whole or _zeros(chunk, rows), chunk, index * CHUNK)
         assert whole
         return cls(whole)
+
+    @classmethod
+    def shapes(cls, steps: Preprocess, count: int) -> "Prepared":
+        """The shapes that `from_chunks` gives for so many windows."""
+        rows = math.ceil(count / CHUNK) * CHUNK
+        views: Any = [jax.ShapeDtypeStruct((rows, *x.shape[1:]), x.dtype) for x in steps.shapes()]
+        present: Any = jax.ShapeDtypeStruct((rows, len(steps.sensors)), bool)
+        return cls(Inputs(tuple(views), present))
 
     def draw(self, indices: Array, key: Array, strengths: Strengths) -> Inputs:
         return jax.tree.map(lambda x: x.at[indices].get(mode="promise_in_bounds"), self.inputs)

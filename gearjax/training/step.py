@@ -1,6 +1,7 @@
 """Training for one seed, as pure functions. Every key derives from the seed and the epoch alone."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -40,6 +41,7 @@ class Draw(NamedTuple):
     progress: Array
 
 
+@partial(jax.jit, static_argnums=0)
 def initialise(trainer: Trainer, member: tuple[Array, Hyper], sources: Sources) -> State:
     """Fresh weights for a seed."""
     seed, hyper = member
@@ -112,6 +114,7 @@ def objective(
     return loss, (state._replace(variables=forward.variables, method_state=method_state), sums)
 
 
+@partial(jax.jit, static_argnums=0)
 def train_epoch(
     trainer: Trainer, member: tuple[State, Hyper], sources: Sources, epoch: Array
 ) -> tuple[State, Array]:

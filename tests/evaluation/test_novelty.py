@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import firwin, lfilter, welch
 from scipy.special import softmax
 
-from gearjax.diagnosis.verdict import reason, unknown_label
+from gearjax.diagnosis.verdict import Words, outvoted, unknown_label
 from gearjax.evaluation import calibration, profiles, references
 
 RATE, WINDOW = 12000, 1024
@@ -57,6 +57,11 @@ def test_known_recordings_of_any_length_are_known_with_no_validation_set(shots):
     assert reference.judge(profile(machine(2500) - machine(4000))).novelty > 1
 
 
+def said(finding, reference):
+    words = Words(list(CLASSES), ["near", "far"], RATE, WINDOW)
+    return words.reason(finding, reference, "healthy", np.zeros(999, int))
+
+
 def hum(x):
     return x + 10 * np.sin(2 * np.pi * 50 * np.arange(x.shape[1]) / RATE)
 
@@ -81,7 +86,7 @@ def dropouts(x):
 def test_strangers_are_novel_and_the_reason_says_why(reference, change, words):
     finding = reference.judge(profile(change(machine(300))))
     assert finding.novelty > 1
-    assert re.search(words, reason(finding, reference, list(CLASSES), ["near", "far"], RATE))
+    assert re.search(words, said(finding, reference))
 
 
 def test_silence_is_left_out_of_a_recording_and_of_the_reference(reference):
@@ -101,8 +106,49 @@ def test_a_recording_may_pass_between_known_states_but_not_into_a_strange_one():
     states = [machine(300), machine(400), machine(500), machine(600), loud(5000)]
     train = [references.Example(label, 0, profile(x)) for label, x in enumerate(states)]
     reference = references.fit(train, [], WINDOW)
-    assert reference.judge(profile(np.c_[machine(300), loud(5000)])).novelty < 1
-    assert reference.judge(profile(np.c_[machine(300), machine(3000)])).novelty > 1
+    for start in (40, 27):
+        passing = profile(np.c_[machine(300, start), loud(5000)])
+        assert reference.judge(passing, classes=[0, 4]).novelty < 1
+    assert reference.judge(profile(np.c_[machine(300), machine(3000)]), classes=[0, 4]).novelty > 1
+
+
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        (lambda n: machine(900, n), "it is like worn, not healthy"),
+        (lambda n: machine(3000, n), "its spectrum is unlike every trained class"),
+        (lambda n: 5 * machine(300, n), r"\w+ (is 14 dB louder|has impacts)"),
+    ],
+    ids=["trained", "untrained", "louder"],
+)
+@pytest.mark.parametrize(("start", "stop"), [(70, 100), (0, 15), (45, 55)])
+def test_a_fault_in_any_stretch_is_found_and_placed(reference, odd, words, start, stop):
+    signal = machine(300, 100)
+    signal[:, start * WINDOW : stop * WINDOW] = odd(stop - start)
+    finding = reference.judge(profile(signal), classes=[0])
+    assert finding.novelty > 1
+    assert [finding.stretch.start, finding.stretch.stop] == pytest.approx([start, stop], abs=6)
+    assert re.match(rf"from [\d.]+ to [\d.]+ s, {words}", said(finding, reference))
+
+
+def test_one_hard_impact_is_found_and_placed(reference):
+    signal = machine(300, 600)
+    signal[0, 333 * WINDOW + 5] = 30
+    finding = reference.judge(profile(signal))
+    assert finding.stretch == range(333, 334)
+    assert "near has impacts of up to 24 times" in said(finding, reference)
+
+
+def test_steady_recordings_raise_no_alarm_in_simulation(reference):
+    lengths = [8, 30, 100] * 30 + [2000]
+    assert max(reference.judge(profile(machine(300, x))).novelty for x in lengths) < 1
+
+
+def test_the_models_own_votes_show_a_change_but_scattered_errors_do_not(reference, random):
+    finding, voting = reference.judge(profile(machine(300))), np.ones(300, bool)
+    noisy = (random.random((200, 300)) < 0.3).astype(int)
+    assert not any(outvoted(finding, votes, voting, [0]) for votes in noisy)
+    assert outvoted(finding, np.repeat([0, 1], [260, 40]), voting, [0]).stretch == range(260, 300)
 
 
 def test_a_missing_sensor_can_be_ignored(reference):

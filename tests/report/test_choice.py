@@ -20,7 +20,10 @@ def test_the_winner_is_by_validation_and_comes_before_any_test_score(stored, res
         "softmax, ",
     ]
     assert sorted(order, key=text.index) == order
-    low = re.search(r"100.00 \+- 0.00 % \(95 % interval (\S+) to 100.0, from 16 windows", text)[1]
+    low = re.search(
+        r"100.00 \+- 0.00 % \(95 % interval (\S+) to 100.0 for new recordings, from 16 windows",
+        text,
+    )[1]
     assert float(low) < 80
     (sheet,) = tables.choices(findings)
     assert sheet.tables[0].cells[:, -1].tolist() == ["50.00 ± 0.00", "not for choosing"]

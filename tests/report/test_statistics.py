@@ -3,11 +3,25 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gearjax.report import intervals, ranks, statistics
-from gearjax.report.intervals import Sample
+import gearjax
+from gearjax.report import intervals, ranks, statistics, tables, terminal
+from gearjax.report.findings import Findings
+from gearjax.report.intervals import TestedWindows as Windows
+
+TRIALS = 400
+
+
+def sample(hits, hop=16, same_recordings=False):
+    """`hits` are (recordings, windows); the recordings are of two classes in turn."""
+    recording, place = np.indices(hits.shape).reshape(2, -1)
+    names, weight = recording.astype(str), np.full(hits.size, 1 / hits.size)
+    return Windows(
+        recording % 2, names, hop * place, 16, weight, hits.ravel() * 1.0, same_recordings
+    )
 
 
 def summary(**accuracies):
+    """Of variants that are as accurate on each of eight recordings."""
     others = dict(test="clean", loss=0.1, macro_f1=0.9, parameters=5, train_seconds=1)
     others |= dict(data="simulated", split="disjoint", test_set="one")
     rows = [
@@ -15,10 +29,11 @@ def summary(**accuracies):
         for name, values in accuracies.items()
         for seed, x in enumerate(values)
     ]
-    return statistics.summarise(pd.DataFrame(rows), "a").set_index("variant", drop=False)
+    tested = {name: sample(np.full((8, 1), np.nanmean(x))) for name, x in accuracies.items()}
+    return statistics.compare(pd.DataFrame(rows), tested, "a").set_index("variant", drop=False)
 
 
-def test_intervals_and_paired_tests_match_scipy():
+def test_with_no_noise_in_the_test_set_the_figures_are_scipys():
     a, b = [0.80, 0.85, 0.83, 0.78], [0.82, 0.89, 0.84, 0.81]
     row = summary(a=a, b=b, c=a[::-1]).loc["b"]
     interval = stats.ttest_1samp(b, 0).confidence_interval()
@@ -41,35 +56,91 @@ def test_ties_one_seed_and_failed_seeds():
     assert (row["mean"], row.seeds, row.failed) == pytest.approx((0.6, 2, 1))
 
 
-def sample(hits, hop=16):
-    """`hits` are (recordings, windows); the recordings are of two classes in turn."""
-    recording, place = np.indices(hits.shape).reshape(2, -1)
-    names, weight = recording.astype(str), np.full(hits.size, 1 / hits.size)
-    return Sample(recording % 2, names, hop * place, hop * place + 16, weight, hits.ravel() * 1.0)
+@pytest.mark.parametrize("right", [0, 13, 40])
+def test_recordings_that_are_right_or_wrong_get_the_exact_binomial_interval(right):
+    hits = np.arange(40)[:, None] < np.full((40, 5), right)
+    exact = stats.binomtest(right, 40).proportion_ci()
+    found = intervals.interval(np.array([right / 40]), sample(hits))
+    assert found == pytest.approx(tuple(exact), abs=1e-6)
 
 
-def test_independent_windows_get_the_exact_binomial_interval():
-    hits = np.ones((400, 1))
-    exact = stats.binomtest(400, 400).proportion_ci()
-    assert intervals.over_both(np.ones(5), sample(hits)) == pytest.approx(tuple(exact), abs=1e-5)
-
-
-def test_few_or_overlapping_windows_give_a_wide_interval():
-    assert intervals.over_both(np.ones(10), sample(np.ones((1, 8))))[0] < 0.64
-    apart, overlapping = (sample(np.ones((8, 160)), hop) for hop in (16, 1))
+def test_overlapping_windows_count_once_and_too_few_recordings_give_no_interval():
+    apart, overlapping = (sample(np.ones((8, 160)), hop, True) for hop in (16, 1))
     assert (apart.disjoint(), overlapping.disjoint()) == (1280, 80)
-    assert (
-        intervals.over_recordings(1, overlapping)[0] < 0.95 < intervals.over_recordings(1, apart)[0]
-    )
+    lows = [intervals.interval(np.ones(3), x)[0] for x in (overlapping, apart)]
+    assert lows[0] < 0.9 < lows[1]
+    few = sample(np.ones((3, 1000)))
+    assert np.isnan(
+        [*intervals.interval(np.ones(3), few), intervals.p_value(np.ones(3), few, few)]
+    ).all()
 
 
-def test_the_interval_covers_the_truth_when_recordings_differ(random):
-    covered = []
-    for _ in range(200):
-        hits = random.random((12, 100)) < random.beta(8, 2, (12, 1))
-        low, high = intervals.over_both(np.array([hits.mean()]), sample(hits))
-        covered.append(low < 0.8 < high)
-    assert 0.92 < np.mean(covered) < 1
+def bursts(random, shape):
+    """Standard normal noise that stays alike for about five windows."""
+    noise = random.normal(size=(*shape[:-1], shape[-1] + 4))
+    return np.lib.stride_tricks.sliding_window_view(noise, 5, -1).sum(-1) / 5**0.5
+
+
+@pytest.mark.parametrize(
+    ("draw", "same_recordings", "widest"),
+    [
+        (lambda x: np.repeat(x.random((4, 1)) < 0.85, 50, 1), False, 0.75),
+        (lambda x: np.repeat(x.random((100, 1)) < 0.85, 5, 1), False, 0.16),
+        (lambda x: x.random((12, 100)) < x.beta(8.5, 1.5, (12, 1)), False, 0.35),
+        (lambda x: x.random((4, 100)) < 0.85, True, 0.15),
+        (lambda x: bursts(x, (4, 100)) < stats.norm.ppf(0.85), True, 0.18),
+    ],
+    ids=["few recordings flip", "many flip", "recordings vary", "windows", "bursts of errors"],
+)
+def test_simulated_intervals_cover_the_truth_and_are_not_idle(
+    random, draw, same_recordings, widest
+):
+    bounds = []
+    for _ in range(TRIALS):
+        hits = draw(random)
+        bounds.append(
+            intervals.interval(np.array([hits.mean()]), sample(hits, 16, same_recordings))
+        )
+    low, high = np.transpose(bounds)
+    assert np.mean((low <= 0.85) & (high >= 0.85)) > 0.93
+    assert np.mean(high - low) < widest
+
+
+@pytest.mark.parametrize(
+    ("shape", "by_recording", "by_window", "by_seed", "lead"),
+    [((4, 60), 0, 1, 0, 0.7), ((12, 30), 0.5, 0.5, 0, 1), ((4, 60), 0, 0.3, 0.3, 1)],
+    ids=["the windows' luck", "the recordings' luck", "the seeds' luck"],
+)
+def test_simulated_p_values_err_rarely_either_way(
+    random, shape, by_recording, by_window, by_seed, lead
+):
+    def variant(skill):
+        """Five seeds that share most of their errors, as trained networks do."""
+        luck = by_recording * random.normal(size=(shape[0], 1)) + by_window * bursts(random, shape)
+        own = by_seed * random.normal(size=(5, 1, 1)) + 0.3 * random.normal(size=(5, *shape))
+        hits = skill + luck + own > 0
+        return hits.mean((1, 2)), sample(hits.mean(0), 16, same_recordings=not by_recording)
+
+    def found(lead):
+        pairs = [(variant(0.2 + lead), variant(0.2)) for _ in range(TRIALS)]
+        return np.mean([intervals.p_value(a - b, x, y) < 0.05 for (a, x), (b, y) in pairs])
+
+    assert found(0) < 0.08
+    assert found(lead) > 0.8
+
+
+def test_a_test_on_the_training_recordings_says_so_everywhere(tiny, tmp_path, random, finished):
+    recordings = gearjax.from_arrays(random.normal(size=(4, 2, 12800)), list("abcd"))
+    run = gearjax.run(tiny(), tmp_path, recordings=recordings, verbose=False, report=False)
+    (row,) = run.summary.itertuples()
+    assert (row.same_recordings, row.covers) == (True, "more windows of these recordings")
+    assert finished.summary["covers"].tolist() == ["new recordings"]
+    for own, is_said in [(run, True), (finished, False)]:
+        findings = Findings.of(own)
+        sheets = [tables.summary(findings, ""), tables.recall(findings), tables.by_seed(findings)]
+        texts = [x.tables[0].caption for x in [*sheets, *tables.by_test(findings)]]
+        texts.append(" ".join(terminal.lines(findings)))
+        assert {"come from the same recordings" in x for x in texts} == {is_said}
 
 
 def test_ranks_match_scipy_and_the_published_critical_difference(random):

@@ -1,7 +1,6 @@
 import shutil
 import sys
 import types
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,10 +8,12 @@ import pytest
 
 import gearjax
 from gearjax import InputError
-from gearjax.config import plugins
-from gearjax.datasets.simulated import simulated
-from gearjax.runs import directories, files, fingerprints, probes
-from gearjax.runs.run import Run
+from gearjax.config import dotted
+from gearjax.evaluation import heads, svc
+from gearjax.experiment import replay
+from gearjax.inputs import views
+from gearjax.runs import directories, fingerprints
+from gearjax.runtime import tracing
 
 QUIET = dict(verbose=False, report=False)
 HELPER = """
@@ -75,17 +76,18 @@ def edit(trained):
 
 
 @pytest.mark.parametrize(
-    ("code", "change"),
+    "code",
     [
-        ("RATE = 0.12", "(outputs in training|losses)"),
-        ("MOMENTUM = 0.95", "running statistics"),
-        ("INITIALISER = nn.initializers.uniform(0.3)", "initial weights"),
-        ("finish = jax.lax.stop_gradient", "operations"),
+        "RATE = 0.12",
+        "MOMENTUM = 0.95",
+        "INITIALISER = nn.initializers.uniform(0.3)",
+        "finish = jax.lax.stop_gradient",
+        "def look(x): return jnp.clip(x, -500, 500)",
     ],
 )
-def test_an_edit_that_only_training_sees_is_refused(study, trained, edit, code, change):
+def test_an_edit_that_only_training_or_a_rare_input_sees_is_refused(study, trained, edit, code):
     edit(code)
-    with pytest.raises(InputError, match=f"edited plug-in gives pcnn_gru other {change}\\."):
+    with pytest.raises(InputError, match="an edit gives pcnn_gru other operations"):
         gearjax.run(study, trained, **QUIET)
 
 
@@ -108,11 +110,13 @@ def test_an_edit_trains_again_and_never_reaches_a_loaded_model(
     study, trained, edit, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    old = shutil.copytree(trained.directory, directories.default(trained.manifest))
+    old = shutil.copytree(trained.directory, directories.default(trained.manifest, None))
     expected = gearjax.load(old).features(WINDOW)
     model = gearjax.load(old)
     edit("def finish(x): return -3 * x")
     np.testing.assert_array_equal(model.features(WINDOW), expected)
+    with pytest.raises(InputError, match="has changed since it was loaded"):
+        model.apply(WINDOW[None, None])
     again = gearjax.run(study, **QUIET)
     assert again.directory != old
     assert again.results["loss"][0] != trained.results["loss"][0]
@@ -124,12 +128,14 @@ def test_an_edit_trains_again_and_never_reaches_a_loaded_model(
     assert gearjax.run(study, **QUIET).directory == old
 
 
-def test_a_plug_in_that_stored_nothing_may_be_mended(trained, tmp_path):
-    shutil.copy(trained.directory / "run.json", tmp_path)
-    ((digest, old),) = trained.manifest.fingerprints.items()
-    other = {digest: old.model_copy(update={"program": "mended"})}
-    with directories.claim(tmp_path, trained.manifest.model_copy(update={"fingerprints": other})):
-        assert Run(tmp_path).manifest.fingerprints == other
+def test_a_plug_in_that_stored_nothing_may_be_mended(study, trained, edit, tmp_path):
+    folder = shutil.copytree(trained.directory, tmp_path / "run")
+    shutil.rmtree(*folder.glob("trials/*/seeds-*"))
+    edit("def pool(x): return jnp.concatenate([x.mean(1), x.max(1)], 1)")
+    parameters = [
+        x.results["parameters"][0] for x in (trained, gearjax.run(study, folder, **QUIET))
+    ]
+    assert parameters[1] == parameters[0] + 4 * 8
 
 
 def test_rounding_and_another_release_are_no_edit(study, trained, edit, monkeypatch):
@@ -140,33 +146,84 @@ def test_rounding_and_another_release_are_no_edit(study, trained, edit, monkeypa
         assert gearjax.load(trained).seeds == [0]
 
 
-def test_a_released_run_is_known_by_its_plug_ins_files(
-    study, trained, tmp_path, monkeypatch, caplog
-):
-    source = tmp_path / "cell.py"
-    source.write_text(CELL)
-    monkeypatch.setattr(sys.modules["cell"], "__file__", str(source), raising=False)
-    old = Path(shutil.copytree(trained.directory, tmp_path / "old"))
-    sources = {"cell:view": plugins.source_checksum("cell:view")}
-    migrated = trained.manifest.model_copy(update=dict(fingerprints={}, sources=sources))
-    (old / "run.json").write_text(migrated.model_dump_json())
-    (weights,) = old.glob("trials/*/*/weights.npz")
-    files.save_tree(weights, files.load_tree(weights, "") | {"probe": None})
-    again = shutil.copytree(old, tmp_path / "again")
-    assert len(gearjax.run(study, again, **QUIET).models()) == 1
+def test_an_edit_shows_in_the_numbers_after_an_upgrade_too(study, trained, edit, monkeypatch):
+    edit("INITIALISER = nn.initializers.zeros")
+    monkeypatch.setattr(jax, "__version__", "100")
+    with pytest.raises(InputError, match="other losses in training"):
+        gearjax.run(study, trained, **QUIET)
 
-    source.write_text(CELL + "# edited")
-    with pytest.raises(InputError, match="cell:view has changed"):
-        gearjax.run(study, old, **QUIET)
+
+def test_a_variant_that_is_not_asked_for_is_checked_too(study, trained, edit):
+    other = gearjax.load_config(trained.directory)
+    other.variants = {"faster": {"train.learning_rate": 0.1}}
+    edit("def finish(x): return -3 * x")
+    with pytest.raises(InputError, match="an edit gives pcnn_gru other"):
+        gearjax.run(other, trained, **QUIET)
+
+
+def test_a_run_without_fingerprints_says_so_and_gains_them(study, trained, tmp_path, caplog):
+    old = shutil.copytree(trained.directory, tmp_path / "old")
+    for file in [*old.glob("trials/*/*/fingerprints-*"), *old.glob("trials/*/code.json")]:
+        file.unlink()
     assert gearjax.load(old).seeds == [0]
-    assert "The file of cell:view has changed" in caplog.text
+    assert "does not record what cell:view" in caplog.text
+    caplog.clear()
+    gearjax.load(gearjax.run(study, old, **QUIET))
+    assert not caplog.text
 
 
-def test_built_in_models_are_never_probed(tiny, finished, monkeypatch):
-    for name in ("forget_traces", "of_training", "of_inference"):
-        monkeypatch.setattr(probes, name, lambda *_: pytest.fail("probed"))
-    assert gearjax.run(tiny(), finished, **QUIET).manifest.fingerprints == {}
-    assert gearjax.load(finished).predict(simulated()[0].signal[:, :256]).windows
+@pytest.fixture(scope="module")
+def built_in(tiny, tmp_path_factory):
+    study = tiny(model__classifier="svc")
+    return study, gearjax.run(study, tmp_path_factory.mktemp("built_in"), **QUIET)
+
+
+@pytest.fixture
+def edited_gearjax(monkeypatch):
+    """As if a source file had been saved since the import."""
+    monkeypatch.setattr(gearjax, "IMPORTED_AT", 0)
+    yield monkeypatch
+    tracing.forget()
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "code", "change"),
+    [
+        (views, "waveform", lambda x: x[..., ::-1, None], "(operations|losses)"),
+        (svc.Svc, "scores", lambda *x, old=svc.Svc.scores: -old(*x), "validation scores"),
+    ],
+    ids=["view", "head"],
+)
+def test_an_edit_of_a_built_in_part_is_noticed(built_in, edited_gearjax, owner, name, code, change):
+    edited_gearjax.setattr(owner, name, code)
+    with pytest.raises(InputError, match=f"an edit gives pcnn_gru other {change}"):
+        gearjax.run(*built_in, **QUIET)
+    with pytest.raises(InputError, match="code of gearjax has changed since"):
+        gearjax.load(built_in[1])
+
+
+def test_an_edit_of_gearjax_that_changes_nothing_goes_on(built_in, edited_gearjax, tmp_path):
+    folder = shutil.copytree(built_in[1].directory, tmp_path / "run")
+    assert gearjax.load(gearjax.run(built_in[0], folder, **QUIET)).seeds == [0, 1]
+
+
+def test_unchanged_built_in_code_is_not_run_again(built_in, monkeypatch):
+    monkeypatch.setattr(replay, "fit", None)
+    monkeypatch.setattr(heads.Classifier, "fit", None)
+    assert gearjax.load(gearjax.run(*built_in, **QUIET)).seeds == [0, 1]
+
+
+def test_a_sweep_is_traced_and_replayed_once(study, tmp_path, monkeypatch):
+    sweep = dotted.changed(
+        dotted.checked(study), {"variants": gearjax.sweep({"train.decay": range(3)})}
+    )
+    digests, operations = [], tracing.operations
+    monkeypatch.setattr(tracing, "operations", lambda *x: digests.append(0) or operations(*x))
+    gearjax.run(sweep, tmp_path, **QUIET)
+    replays, fit = [], replay.fit
+    monkeypatch.setattr(replay, "fit", lambda *x, **y: replays.append(0) or fit(*x, **y))
+    gearjax.run(sweep, tmp_path, **QUIET)
+    assert (len(digests), len(replays)) == (2, 1)
 
 
 def test_a_sketch_keeps_distances(random):

@@ -57,18 +57,20 @@ def test_stored_runs_keep_opening(stored, tmp_path):
     assert (run.directory / "report.html").read_text("utf-8").count("<img") >= 9
 
 
-def test_a_format_1_run_is_found_and_takes_a_test_without_training(tmp_path, monkeypatch):
+@pytest.mark.parametrize("stored", FORMATS, ids=lambda x: x.name)
+def test_a_stored_run_is_found_and_takes_a_test_without_training(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delattr(loop, "train")
-    old = shutil.copytree(STORED / "format1", Path("runs/stored-simulated-0123456789"))
+    monkeypatch.setattr("gearjax.experiment.work.fit", None)
+    old = shutil.copytree(stored, Path("runs/stored-simulated-0123456789"))
     study = gearjax.load_config(old)
     study.test.snr_db = 0
     run = gearjax.run(study, **QUIET)
     assert (run.directory, run.earlier) == (old, None)
     clean = run.results.query("test == 'clean'").reset_index(drop=True)
-    assert_holds(clean, STORED / "format1/results.csv")
+    assert_holds(clean, stored / "results.csv")
     assert len(run.results) == 2 * len(clean)
-    assert contents(old / "models") == contents(STORED / "format1/models")
+    assert not run.summary["same_recordings"].any()
+    assert contents(old / "models") == contents(stored / "models")
 
 
 def test_an_unfinished_format_1_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):

@@ -46,6 +46,10 @@ def fresh(larger, tmp_path_factory):
     return gearjax.run(larger, tmp_path_factory.mktemp("fresh"), **QUIET)
 
 
+def accept(run):
+    """A check that finds no edit."""
+
+
 def stored_files(folder):
     return {x: (x.stat().st_mtime_ns, x.read_bytes()) for x in folder.glob("trials/**/*.*")}
 
@@ -102,10 +106,10 @@ def test_the_default_directory_grows_but_never_holds_more_than_is_asked(
     finished, fresh, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    small = shutil.copytree(finished.directory, directories.default(finished.manifest))
-    assert directories.default(fresh.manifest) == small
+    small = shutil.copytree(finished.directory, directories.default(finished.manifest, accept))
+    assert directories.default(fresh.manifest, accept) == small
     shutil.copy(fresh.directory / "run.json", small)
-    assert directories.default(finished.manifest) != small
+    assert directories.default(finished.manifest, accept) != small
 
 
 def test_a_sweep_is_one_training_and_each_setting_has_its_own_numbers(

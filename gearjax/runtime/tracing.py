@@ -1,0 +1,69 @@
+"""Traced programs: keeping them, forgetting them, and telling them apart."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.extend import core
+
+_LABELS = ("name", "name_stack")  # parameters that only name an operation
+_CACHES: list[Any] = []
+Function = TypeVar("Function", bound=Callable)
+
+
+def cached(function: Function) -> Function:
+    """Keeps the results of a function that traces code, until `forget` is called."""
+    _CACHES.append(lru_cache(maxsize=256)(function))
+    return _CACHES[-1]
+
+
+def forget() -> None:
+    """Drops all traces. JAX keeps one even when a helper that it called has been edited since."""
+    jax.clear_caches()
+    for cache in _CACHES:
+        cache.cache_clear()
+
+
+def operations(*programs: core.ClosedJaxpr) -> str:
+    """A digest of the operations, their wiring, their shapes and their scalar constants.
+
+    Names, line numbers and comments leave it unchanged. The values of constant arrays do too,
+    because NumPy may round them differently on another processor.
+    """
+    text = "\n".join(line for program in programs for line in lines(program.jaxpr))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def lines(program: core.Jaxpr) -> Iterator[str]:
+    """One for each operation, followed by those of the programs that it calls."""
+    numbers: dict[core.Var, int] = {}
+
+    def name(x: Any) -> str:
+        if isinstance(x, core.Literal):
+            return _plain(x.val)
+        return f"{numbers.setdefault(x, len(numbers))}:{x.aval.dtype}{x.aval.shape}"
+
+    yield " ".join(map(name, [*program.constvars, *program.invars]))
+    for operation in program.eqns:
+        parameters = {key: x for key, x in sorted(operation.params.items()) if key not in _LABELS}
+        wiring = map(name, [*operation.invars, *operation.outvars])
+        yield " ".join([operation.primitive.name, *wiring, *map(_plain, parameters.values())])
+        for value in parameters.values():
+            for inner in value if isinstance(value, tuple) else [value]:
+                called = inner.jaxpr if isinstance(inner, core.ClosedJaxpr) else inner
+                if isinstance(called, core.Jaxpr):
+                    yield from lines(called)
+    yield " ".join(map(name, program.outvars))
+
+
+def _plain(value: Any) -> str:
+    """Numbers, text and types as they are; nothing for any other object."""
+    if isinstance(value, tuple | list):
+        return f"({','.join(map(_plain, value))})"
+    if isinstance(value, str | np.dtype):
+        return str(value)
+    is_scalar = getattr(value, "shape", None) == () and hasattr(value, "item")
+    return f"{value:.6g}" if is_scalar or isinstance(value, int | float) else ""
