@@ -25,7 +25,7 @@ from gearjax.runtime import devices
 from gearjax.training import ensemble, fit, loop, step
 from gearjax.training.trial import Trial
 
-_STUDIES = sorted(file.stem for file in Path(__file__).parent.parent.glob("configs/*.py"))
+_STUDIES = sorted(file.stem for file in Path(__file__).parent.parent.glob("configs/[!_]*.py"))
 _SEEDS, _DENOISED = 10, 256
 
 

@@ -4,7 +4,7 @@ import importlib
 import time
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 IMPORTED_AT = time.time()  # a source file that is newer may differ from the code that runs
 
 # Resolved on first use, so that importing gearjax does not wait for JAX.

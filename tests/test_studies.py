@@ -11,7 +11,7 @@ from gearjax.evaluation.evaluate import evaluate
 from gearjax.experiment import plan
 from gearjax.training.fit import fit
 
-STUDIES = sorted(x.stem for x in (Path(__file__).parent.parent / "configs").glob("*.py"))
+STUDIES = sorted(x.stem for x in (Path(__file__).parent.parent / "configs").glob("[!_]*.py"))
 SMALL = {
     "seeds": 1,
     "data.speeds": [],

@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from gearjax.config import plugins
 from gearjax.config.plugins import Part
-from gearjax.config.sections import Settings, keys
+from gearjax.config.sections import PROTOCOLS, Settings, keys
 from gearjax.errors import InputError, suggest
 
 FIELDS: dict[str, FieldInfo] = dict(keys())
@@ -88,7 +88,7 @@ def _with(settings: Settings, key: str, argument: str, value: Any) -> Any:
     if not parts:
         raise InputError(f"{key} is not set to code, so it has no {argument}. Set it first.")
     if len(parts) > 1:
-        parts = [x for x in parts if x.takes(argument)] or parts
+        parts = [x for x in parts if x.name not in PROTOCOLS and x.takes(argument)] or parts
     written = [
         {"target": x.name, **x.arguments, argument: value} if x in parts else x and x.plain()
         for x in listed

@@ -86,7 +86,7 @@ def _bundled() -> Path:
 
 
 def _studies() -> list[str]:
-    return sorted(file.stem for file in _bundled().glob("*.py"))
+    return sorted(file.stem for file in _bundled().glob("[!_]*.py"))
 
 
 def _config_file(name: str) -> Path:

@@ -19,7 +19,7 @@ from gearjax.evaluation.references import Example
 from gearjax.evaluation.tests import Test
 from gearjax.inputs.windows import FoldData
 from gearjax.runtime import devices
-from gearjax.training.fit import Fitted
+from gearjax.training.fit import Fitted, guesses
 from gearjax.training.trial import Trial
 
 _SOFTMAX = Classifier(Part.of("softmax", HEADS), {})
@@ -61,7 +61,8 @@ class Screening:
 
         train, validation = examples(data.fold.train), examples(data.fold.validation)
         if adapted and data.fold.target:
-            train += examples(replace(data.fold.target, label=np.array(adapted)))
+            target = replace(data.fold.target, label=np.array(adapted))
+            train += examples(target[target.label >= 0])
         band, rate = data.dataset.band, data.dataset.sample_rate
         recorded = 2 * band / rate if band and rate else 1  # above it there is only filler
         return references.fit(train, validation, data.window, gain_db, recorded)
@@ -116,13 +117,15 @@ class Screening:
 
 
 def _adapted(fitted: Fitted) -> tuple[int, ...]:
-    """The class that the first seed gives each window's recording, if the model has adapted.
+    """The class that the model has learnt for each unlabelled window, or -1 for none.
 
     Those recordings then count as known, or the condition that it adapted to would be novel.
     """
     data, ensemble, target = fitted.trial.data, fitted.ensemble, fitted.trial.data.fold.target
     if not (target and fitted.trial.adapts and ensemble.places):
         return ()
+    if (guessed := guesses(fitted.trial, ensemble.scalers)) is not None:
+        return tuple(guessed.tolist())
     outputs = ensemble.infer(data.split(ensemble.preprocess, "target"), with_features=False)
     scores = _SOFTMAX.seed_scores(outputs, ensemble.places[0])
     classes = {x: scores[target.recording == x].sum(0).argmax() for x in set(target.recording)}

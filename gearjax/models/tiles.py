@@ -73,7 +73,25 @@ def convolve(
     way, axes = _cheapest(axes, len(x), kernel.shape[-2], kernel.shape[-1], exact)
     y = way(fence(x), kernel, axes, precision)
     y = y.reshape(len(x), *(axis.count * axis.tile for axis in axes), -1)
-    return fence(y[:, *(slice(axis.outputs) for axis in axes)])
+    y = y[:, *(slice(axis.outputs) for axis in axes)]
+    if way is _interpolated:
+        # Interpolation leaves faint noise where the true sum is exactly zero, and a ReLU would
+        # open for it. Subtracting that noise as a constant keeps the gradient as it is.
+        y -= lax.stop_gradient(jnp.where(_reads_anything(x, axes), 0, y))
+    return fence(y)
+
+
+def _reads_anything(x: Array, axes: list[Axis]) -> Array:
+    """(batch, *outputs, 1): whether any input under the kernel is not zero, for strides of one."""
+    found = fence((x != 0).any(-1, keepdims=True))
+    for at, axis in enumerate(axes, 1):
+        reach = 1
+        while step := min(reach, axis.taps - reach):  # each round nearly doubles the reach
+            early, late = (
+                lax.slice_in_dim(found, *ends, axis=at) for ends in [(0, -step), (step, None)]
+            )
+            found, reach = fence(early | late), reach + step
+    return found
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

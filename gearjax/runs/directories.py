@@ -81,7 +81,7 @@ def claim(directory: Path, wanted: Manifest) -> Iterator[None]:
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Keeps other processes out. The system frees the lock however this process ends."""
+    """Keeps other processes out. Most file systems free the lock however this process ends."""
     lock = FileLock(directory / _LOCK, blocking=False)
     with blaming(f"{directory} cannot be written", "Choose another --workdir."):
         directory.mkdir(parents=True, exist_ok=True)
@@ -89,7 +89,8 @@ def locked(directory: Path) -> Iterator[None]:
             lock.acquire()
         except Timeout:
             raise InputError(
-                f"Another process is running in {directory}. Wait for it, or stop it."
+                f"Another process is running in {directory}. Wait for it, or stop it. If none is, "
+                f"this file system has kept a killed one's lock: delete {directory / _LOCK}."
             ) from None
     try:
         yield

@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old content or the new, and reading them back."""
 
+import errno
 import json
 import os
 import re
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import BaseModel
 
-from gearjax.errors import blaming
+from gearjax.errors import InputError, blaming
 
 PARTIAL = ".partial"
 _OUTLINE, _ARRAY = "outline.json", "$array"
@@ -22,14 +23,20 @@ _OUTLINE, _ARRAY = "outline.json", "$array"
 def atomically(path: Path) -> Iterator[Path]:
     """Yields a path to write a file to, which then takes `path`'s place in one step."""
     partial = path.with_name(path.name + PARTIAL)
-    fix = "Earlier results are whole. Free some disk space, then run the same command again."
     try:
-        with blaming(f"{path} cannot be written", fix):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield partial
-            with partial.open("r+b") as opened:
-                os.fsync(opened.fileno())
-            partial.replace(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        with partial.open("r+b") as opened:
+            os.fsync(opened.fileno())
+        partial.replace(path)
+    except OSError as error:
+        fix = "Free some disk space"
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            fix = "Close any program that has it open, and check that you may write there"
+        raise InputError(
+            f"{path} cannot be written ({error.strerror or error}). Earlier results are whole. "
+            f"{fix}, then run the same command again."
+        ) from error
     finally:
         if partial.exists():
             partial.unlink()

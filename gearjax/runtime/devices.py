@@ -8,13 +8,15 @@ from importlib import metadata
 from typing import Any, Literal
 
 import jax
-import psutil
+import jaxlib
 
 import gearjax
+from gearjax.runtime import limits
 
 # A program runs once and briefly; or prepares chunks of windows on every core; or is run again and
 # again, either with every core taken by its like, or with cores to spare.
 Use = Literal["once", "preparing", "crowded", "alone"]
+_DEADLOCKING = ("0.11.1", "0.11.2")
 
 
 def backend() -> str:
@@ -50,7 +52,7 @@ def free_memory() -> int:
     stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return stats["bytes_limit"] - stats["bytes_in_use"]
-    return psutil.virtual_memory().available
+    return limits.free_host_memory()
 
 
 def compiler_options(use: Use) -> dict[str, Any]:
@@ -62,14 +64,18 @@ def compiler_options(use: Use) -> dict[str, Any]:
         return {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
     if not on_cpu():
         return {}
+    # In these releases, FFTs that run side by side wait for each other's threads for ever.
+    safe: dict[str, Any] = (
+        {"xla_cpu_multi_thread_eigen": False} if jaxlib.__version__ in _DEADLOCKING else {}
+    )
     if use == "once":
-        return {"xla_backend_optimization_level": 1}
+        return safe | {"xla_backend_optimization_level": 1}
     # Without the first pass, the CPU honours optimisation barriers as other backends do.
     # Without the second, it does not spread small loops over cores that are already busy.
     skipped = ["cse_barrier_expander"]
     if use != "alone":
         skipped.append("cpu-parallel-task-assigner")
-    return {
+    return safe | {
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
         "xla_disable_hlo_passes": ",".join(skipped),

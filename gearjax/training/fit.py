@@ -1,6 +1,6 @@
 """From trials to trained networks. It knows nothing of the run directory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,9 +47,10 @@ def fit(
         if steps.rank is not None:
             console.say(f"{title}: denoising")
         scalers = steps.fit(data.split(steps, "train"))
-        sources = make_sources(trials, scalers)
-        for name, label in _guessed_classes(data, sources).items():
-            console.say(f"{title}: {name} is taken to be {label}")
+        guessed = guesses(first, scalers)
+        sources = make_sources(trials, scalers, guessed)
+        for line in _about_guesses(data, guessed):
+            console.say(f"{title}: {line}")
         validation = list(steps.input_chunks(scalers, data.split(steps, "validation")))
 
     def by_trial(tree: Any) -> list[Any]:
@@ -83,33 +84,39 @@ def fit(
     ]
 
 
-def make_sources(trials: Sequence[Trial], scalers: Scalers) -> Sources:
+def make_sources(
+    trials: Sequence[Trial], scalers: Scalers, guessed: np.ndarray | None = None
+) -> Sources:
+    """`guessed` holds the method's class for each unlabelled window, if it guesses any."""
     settings, data, steps = trials[0].settings, trials[0].data, trials[0].preprocess
     kinds = Kinds.of([trial.settings.augment for trial in trials])
 
-    def source(split: str, labels: np.ndarray) -> Source:
-        windows = getattr(data.fold, split)
+    def source(split: str, labels: np.ndarray, kept: Any = slice(None)) -> Source:
+        windows = getattr(data.fold, split)[kept]
         drawn: Augmented | Prepared
         if settings.augment.active:
             drawn = Augmented.of(data, windows, steps, kinds, scalers, settings.data.seed)
         else:
-            chunks = steps.input_chunks(scalers, data.split(steps, split))
+            chunks = steps.input_chunks(scalers, data.split(steps, split)[kept])
             drawn = Prepared.from_chunks(chunks, len(windows))
-        return Source(drawn, labels, data.condition_of(windows))
+        return Source(drawn, labels[kept], data.condition_of(windows))
 
     labelled = source("train", data.fold.train.label)
-    if not trials[0].adapts:
+    if not (trials[0].adapts and data.fold.target):
         return Sources(labelled)
-    return Sources(labelled, source("target", _guesses(trials[0], scalers)))
+    if guessed is None:
+        return Sources(labelled, source("target", data.fold.target.label))
+    if (guessed < 0).all():  # nothing is learnt from the new condition
+        return Sources(labelled, labelled)
+    return Sources(labelled, source("target", guessed, guessed >= 0))
 
 
-def _guesses(trial: Trial, scalers: Scalers) -> np.ndarray:
-    """(windows,): the target's classes as the method guesses them, if it does."""
+def guesses(trial: Trial, scalers: Scalers) -> np.ndarray | None:
+    """The method's class for each unlabelled window, or -1 for none; None if it never guesses."""
     data, steps, method = trial.data, trial.preprocess, trial.trainer.make_method()
     target = data.fold.target
-    assert target
-    if not hasattr(method, "guess"):
-        return target.label
+    if not (target and trial.adapts and hasattr(method, "guess")):
+        return None
 
     def flattened(denoised: np.ndarray) -> np.ndarray:
         chunks = jax.device_get([x.views for x in steps.input_chunks(scalers, denoised)])
@@ -126,17 +133,17 @@ def _guesses(trial: Trial, scalers: Scalers) -> np.ndarray:
         return np.asarray(guessed, target.label.dtype)[again]
 
 
-def _guessed_classes(data: FoldData, sources: Sources) -> dict[str, str]:
-    """The most frequent guess for each recording whose class nobody knows, by its name."""
-    if not data.fold.target or not sources.target:
-        return {}
-    found = {}
+def _about_guesses(data: FoldData, guessed: np.ndarray | None) -> Iterator[str]:
+    """Gives the most frequent guess for each recording whose class nobody knows."""
+    if guessed is None or not data.fold.target:
+        return
     for index in np.unique(data.fold.target.recording):
         recording = data.dataset.recordings[index]
-        guesses = sources.target.label[data.fold.target.recording == index]
-        if not recording.label and guesses.min() >= 0:
-            found[recording.name] = data.fold.classes[np.bincount(guesses).argmax()]
-    return found
+        label = np.bincount(guessed[data.fold.target.recording == index] + 1).argmax() - 1
+        if not recording.label and label < 0:
+            yield f"{recording.name} fits no class clearly, so nothing is learnt from it"
+        elif not recording.label:
+            yield f"{recording.name} is taken to be {data.fold.classes[label]}"
 
 
 def _finite(trained: loop.Trained) -> np.ndarray:

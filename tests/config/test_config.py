@@ -90,3 +90,10 @@ def test_a_run_directory_named_like_a_study_does_not_stand_in_for_it(
     shutil.copytree(finished.directory, "fusion")
     assert gearjax.load_config("quick").denoise.rank == 80
     assert gearjax.load_config("./fusion").data.window == 256
+
+
+def test_an_argument_goes_to_the_test_that_takes_it():
+    study = variants.override(
+        gearjax.load_config("ablation_fusion_method"), {"test.protocols.snr_db": "-10"}
+    )
+    assert [x.arguments for x in study.test.protocols] == [{}, {}, {"snr_db": -10}]

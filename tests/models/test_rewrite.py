@@ -112,6 +112,12 @@ def test_large_convolutions_are_interpolated_on_a_cpu(
     assert used[-1] == spans
 
 
+def test_exact_zeros_stay_zero_and_open_no_relu(random):
+    layers = Layer(lambda x: nn.relu(nn.Conv(32, 31, use_bias=False)(x)))
+    x = random.normal(size=(16, 301, 32)) * (np.arange(301) < 150)[:, None]
+    compare(layers, x.astype("f4"), 1e-4)
+
+
 @pytest.mark.parametrize(
     ("shape", "pool"),
     [

@@ -13,7 +13,8 @@ import pytest
 import gearjax
 from gearjax import InputError, main
 from gearjax.errors import blaming, device_memory
-from gearjax.runtime import cli
+from gearjax.runs import files
+from gearjax.runtime import cli, limits
 from gearjax.training import fit
 from gearjax.training.ensemble import Ensemble
 
@@ -86,3 +87,37 @@ def test_names_that_the_console_cannot_encode_are_escaped(finished, command, tmp
     )
     assert code == 0
     assert r"(nearest \u78e8\u635f" in output
+
+
+@pytest.mark.parametrize(
+    ("listing", "folder", "held"),
+    [
+        (
+            "0::/job/step",
+            "job",
+            {"memory.max": 900, "memory.current": 500, "memory.stat": "file 100"},
+        ),
+        (
+            "5:cpu:/other\n4:memory:/job",
+            "memory",
+            {
+                "memory.limit_in_bytes": 900,
+                "memory.usage_in_bytes": 500,
+                "memory.stat": "total_cache 100",
+            },
+        ),
+    ],
+)
+def test_a_jobs_own_memory_limit_counts(tmp_path, listing, folder, held):
+    assert limits.free_host_memory(tmp_path) > 10**6
+    held = {f"sys/fs/cgroup/{folder}/{name}": x for name, x in held.items()}
+    for name, content in (held | {"proc/self/cgroup": listing}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert limits.free_host_memory(tmp_path) == 500
+
+
+def test_a_file_that_is_open_elsewhere_is_not_blamed_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "replace", Mock(side_effect=PermissionError(13, "Access is denied")))
+    with pytest.raises(InputError, match=r"results\.csv cannot be written .* Close any program"):
+        files.write_text(tmp_path / "results.csv", "")

@@ -66,7 +66,7 @@ def test_scrambling_the_labels_of_the_target_changes_no_weight():
 def test_all_pairs_share_one_compilation(crop):
     programs = []
     changes = {"augment.crop": crop, "test.protocols": ["transfer", "transfer_healthy"]}
-    for trial in trials(recordings(), changes | {"train.method": "mmd"}):
+    for trial in trials(recordings(), changes | {"train.method": "mmd", "model.hidden": 2}):
         scalers = trial.preprocess.fit(trial.data.split(trial.preprocess, "train"))
         leaves, structure = jax.tree.flatten(fit.make_sources([trial], scalers))
         programs.append((trial.trainer, structure, *((x.shape, x.dtype) for x in leaves)))
@@ -149,6 +149,18 @@ def test_adabn_keeps_only_the_statistics_of_the_target():
 
     AdaBn().loss((), (), step_with(forward))
     assert tracked == [1]
-    (trial, _) = trials(recordings(), {"train.method": "adabn"})
     with pytest.raises(InputError, match="this model has none"):
-        weights(trial)
+        trials(recordings(), {"train.method": "adabn"})
+
+
+@pytest.mark.parametrize("others", [[], [1, 2]])
+def test_matching_gives_no_label_that_it_cannot_support(random, others):
+    """One class comes at two new conditions, which differ as much as classes do."""
+    means, labels = random.normal(size=(4, 100)), np.repeat(range(4), 100)
+    source = means[labels] + random.normal(size=(400, 100))
+    truth = np.repeat([0, 0, *others], 40)
+    files = np.arange(len(truth)) // 40
+    shifts = np.vstack([np.zeros(100), random.normal(size=100) + 0.45 * (means[3] - means[0])])
+    target = means[truth] + shifts[(files == 1) * 1] + random.normal(size=(len(files), 100))
+    guessed = Matching().guess(source, labels, target, files)
+    np.testing.assert_array_equal(guessed, np.where(files == 1, -1, truth))

@@ -3,6 +3,7 @@
 One window is mostly noise, but a recording holds one state, and its mean is sharp. A new condition
 moves all classes' means in much the same way, so their arrangement names them. Each group of alike
 recordings counts once, whatever its size: nothing is assumed about the classes' shares.
+A recording whose guess the evidence does not support gets no label, and is not learnt from.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,10 @@ _DAMPED = 32  # directions in which the windows of one state vary most
 _APART = 0.1  # of the usual squared distance from a class to its nearest, for any two groups
 _SPREAD = 0.25  # of the largest between classes, at most, for the farthest two groups
 _STANDARD_ERRORS = 4
+# These three were set on PHM09's repeat 1, with all, some or one of its classes at new speeds.
+_CLEAR_LEAD = 0.25  # where 0 is halfway between two classes, and 1 is at the guessed one
+_ALIKE_DIRECTIONS = 0.4  # a mean cosine
+_ONE_STATE = 0.125  # of the usual squared distance from a class to its nearest
 
 
 class Matching(Supervised):
@@ -33,7 +38,8 @@ class Matching(Supervised):
         whiten = _whitener(np.vstack([_scatter(source, labels), _scatter(target, recordings)]))
         source, target = whiten(source), whiten(target)
         groups = _groups(source, labels, target, recordings)
-        return _match(_means(target, groups), _means(source, labels))[groups]
+        guesses = _match(_means(target, groups), _means(source, labels))[groups]
+        return np.where(_supported(source, labels, target, recordings, guesses), guesses, -1)
 
     def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
         assert step.target
@@ -95,6 +101,50 @@ def _match(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
     starts = [np.zeros(groups.shape[1]), groups.mean(0) - classes.mean(0), *(groups[0] - classes)]
     return np.array(min(map(settled, starts))[1])
+
+
+def _supported(
+    source: np.ndarray,
+    labels: np.ndarray,
+    target: np.ndarray,
+    recordings: np.ndarray,
+    guesses: np.ndarray,
+) -> np.ndarray:
+    """Marks the target windows whose recording's guess can be trusted, for one of two reasons.
+
+    Either the recording lies clearly nearest to its class, after the shift that the other groups
+    show. Or every class has one tight group, and those are arranged as the classes are,
+    this one about as well as the others.
+    """
+    from sklearn.preprocessing import normalize
+
+    used, groups = np.unique(guesses, return_inverse=True)
+    classes, centres, means = (
+        _means(source, labels),
+        _means(target, groups),
+        _means(target, recordings),
+    )
+    group = groups[np.unique(recordings, return_index=True)[1]]  # of each recording
+    own, rows = used[group], np.arange(len(means))
+
+    gaps = centres - classes[used]
+    shifts = (gaps.sum(0) - gaps) / len(gaps)
+    distances = cdist(means - shifts[group], classes, "sqeuclidean")
+    apart = cdist(classes, classes, "sqeuclidean")
+    leads = (distances - distances[rows, own, None]) / np.maximum(apart[own], 1e-12)
+    leads[rows, own] = np.inf
+    supported = leads.min(1) > _CLEAR_LEAD
+
+    if len(used) == len(classes):
+        noise = np.sum(_scatter(source, labels).var(0)) / np.bincount(recordings)
+        spread = np.median(np.sum((means - centres[group]) ** 2, 1) - noise)
+        ours, theirs = (
+            normalize((x[:, None] - x).reshape(len(x) ** 2, -1)) for x in (centres, classes)
+        )
+        cosines = np.sum(ours * theirs, 1).reshape(len(used), -1).sum(1) / (len(used) - 1)
+        if spread < _ONE_STATE * np.median(np.sort(apart)[:, 1]):
+            supported |= cosines[group] > max(_ALIKE_DIRECTIONS, 0.8 * np.median(cosines))
+    return supported[recordings]
 
 
 def _distances(x: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The bundled studies. Each file has a `get_config(dataset)`."""
