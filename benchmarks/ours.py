@@ -13,10 +13,11 @@ from gearjax.config import variants
 from gearjax.config.sections import Settings
 from gearjax.experiment import plan
 from gearjax.inputs.preprocess import Inputs
-from gearjax.training import loop, step
+from gearjax.models import Network
+from gearjax.training import fit, step
+from gearjax.training.learner import stacked
 from gearjax.training.seeds import Seeds
 from gearjax.training.sources import Prepared, Source, Sources
-from gearjax.training.trainer import Hyper, Trainer
 from gearjax.training.trial import Trial
 
 _OWN_VIEWS = dict(own_1d="waveform", own_2d="spectrogram")
@@ -57,7 +58,7 @@ def training_task(study: str, seeds: int, count: int | None = None, **typed: str
     kept = np.linspace(0, len(labels) - 1, count or len(labels)).round().astype(int)
     windows = _training_windows(trial)[kept]
     inputs = jax.jit(trial.preprocess.inputs)(trial.preprocess.fit(windows), windows).views
-    weights = jax.eval_shape(trial.trainer.network.init, jax.random.key(0), inputs)["params"]
+    weights = jax.eval_shape(trial.network.init, jax.random.key(0), inputs)["params"]
     random = np.random.default_rng(0)
     return {
         **{f"input{index}": np.asarray(x) for index, x in enumerate(inputs)},
@@ -68,7 +69,7 @@ def training_task(study: str, seeds: int, count: int | None = None, **typed: str
         "labels": labels[kept],
         "study": np.array(study),
         "seeds": np.array(seeds),
-        "batch": np.array(trial.trainer.batch_size),
+        "batch": np.array(trial.settings.train.batch_size),
     }
 
 
@@ -76,33 +77,33 @@ def _views(task: Task) -> tuple[np.ndarray, ...]:
     return tuple(x for name, x in task.items() if name.startswith("input"))
 
 
-def logits(task: Task, trainer: Trainer) -> np.ndarray:
+def logits(task: Task, network: Network) -> np.ndarray:
     weights = traverse_util.unflatten_dict({k: x for k, x in task.items() if "." in k}, sep=".")
     inputs = [x[:32] for x in _views(task)]
     train = any("BatchNorm" in name for name in task)  # the task has no running statistics
     keys = {"dropout": jax.random.key(0)}
-    apply = functools.partial(trainer.network.apply, train=train, rngs=keys, mutable="batch_stats")
+    apply = functools.partial(network.apply, train=train, rngs=keys, mutable="batch_stats")
     with jax.default_matmul_precision("highest"):
         return np.asarray(jax.jit(apply)({"params": weights}, inputs)[0].logits[:, 0])
 
 
 def train(task: Task, share: Share) -> Entry:
     precision = {"train.precision": str(task.get("precision", "float32"))}
-    settings, labels = settings_of(str(task["study"]), **precision), task["labels"]
-    trainer, hyper = Trainer.of(settings, classes=4), Hyper.of(settings)
+    trial, labels = first_trial(str(task["study"]), "simulated", **precision), task["labels"]
+    recipe = trial.learner.recipe
     inputs = Inputs(_views(task), np.ones(task["input0"].shape[:2], bool))
     sources = Sources(Source(Prepared(inputs), labels, 0 * labels))
-    seeds = Seeds(int(task["seeds"]), loop.fitting_group(trainer, hyper, sources))
-    members = seeds.scatter(loop.stacked([(seed, hyper) for seed in range(seeds.count)]))
+    seeds = Seeds(int(task["seeds"]), fit.group_size(trial))
+    members = seeds.scatter(stacked([trial.member(seed) for seed in range(seeds.count)]))
     sources, hypers = seeds.share(sources), [own for _, own in members]
-    states = seeds.map(step.initialise, trainer, members, sources, once=True)
+    states = seeds.map(step.initialise, recipe, members, sources, once=True)
 
     def epoch() -> None:
         current = list(zip(states, hypers, strict=True))
-        stepped = seeds.map(step.train_epoch, trainer, current, sources, np.int32(0))
+        stepped = seeds.map(step.train_epoch, recipe, current, sources, np.int32(0))
         states[:] = [state for state, _ in jax.block_until_ready(stepped)]
 
-    return logits(task, trainer), epoch
+    return logits(task, trial.network), epoch
 
 
 def denoise(task: Task, share: Share) -> Entry:

@@ -13,6 +13,7 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
     config.model.views = ("signature",)
     config.model.centre = "position"
     config.model.last_layer = "discriminant"
+    # These three matter only with model.last_layer=dense.
     config.train.epochs = 1
     config.train.learning_rate = 0.002
     config.train.schedule = "cosine"

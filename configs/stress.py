@@ -19,6 +19,7 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
         "wdcnn": method_of("wdcnn", config),
         "welch_svc": {
             "model.views": "welch",
+            "model.last_layer": "discriminant",  # only the SVC is read, so no epoch is run
             "model.classifier": "svc",
             "svc.c": 10,
             "svc.gamma": "scale",

@@ -39,8 +39,11 @@ def test_imports_go_one_way():
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle
 
 
-def test_no_two_modules_have_one_name():
-    names = Counter(x.stem.removesuffix("s") for x in PACKAGE.rglob("[!_]*.py"))
+def test_no_two_classes_have_one_name():
+    trees = [ast.parse(file.read_text("utf-8")) for file in PACKAGE.rglob("*.py")]
+    names = Counter(
+        x.name.lstrip("_") for tree in trees for x in tree.body if isinstance(x, ast.ClassDef)
+    )
     assert [name for name, count in names.items() if count > 1] == []
 
 

@@ -1,5 +1,7 @@
 from dataclasses import replace
+from functools import partial
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,7 @@ def test_noise_reaches_the_test_windows_at_its_snr(tiny):
 def test_a_diverged_seed_is_reported_and_spoils_no_other(tiny, finished, tmp_path, monkeypatch):
     initialise = step.initialise
 
+    @partial(jax.jit, static_argnums=0)
     def poisoned(trainer, member, sources):
         state = initialise(trainer, member, sources)
         state.variables["params"]["logits_0"]["bias"] /= state.seed != 0

@@ -15,10 +15,12 @@ from gearjax.config import dotted, variants
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.experiment import plan
 from gearjax.inputs.preprocess import Inputs
+from gearjax.models import build
 from gearjax.runs import files
 from gearjax.training import step
+from gearjax.training.descent import GradientDescent
+from gearjax.training.learner import Hyper, Member
 from gearjax.training.sources import Prepared, Source, Sources
-from gearjax.training.trainer import Hyper, Trainer
 
 QUIET = dict(verbose=False, report=False)
 EDITED = {"gain": 1.0, "sign": -1.0}
@@ -28,15 +30,16 @@ def one_epoch(target=False, **changes):
     """Two steps. Returns the states before and after, and the loss."""
     changes = {key.replace("__", "."): x for key, x in changes.items()}
     settings = dotted.checked({"train.batch_size": 4, "train.epochs": 1} | changes)
-    trainer, hyper = Trainer.of(settings, 2, conditions=3), Hyper.of(settings)
+    recipe = GradientDescent.of(settings, build.network(settings, 1, 2), conditions=3).recipe
+    hyper = Hyper.of(settings)
     inputs = Inputs((jnp.arange(32.0).reshape(8, 1, 4, 1) / 32,), jnp.ones((8, 1), bool))
     source = Source(Prepared(inputs), np.arange(8) % 2, np.arange(8) % 3)
     sources = Sources(source, source._replace(label=np.full(8, -1)) if target else None)
 
     @jax.jit
     def run(sources):
-        before = step.initialise(trainer, (0, hyper), sources)
-        after, (loss, _) = step.train_epoch(trainer, (before, hyper), sources, 0)
+        before = step.initialise(recipe, Member(0, hyper), sources)
+        after, (loss, _) = step.train_epoch(recipe, (before, hyper), sources, 0)
         return before, after, loss
 
     return run(sources)

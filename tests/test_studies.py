@@ -19,7 +19,7 @@ SMALL = {
     "data.windows_per_class": 10,
     "data.shares": [0.6, 0.2, 0.2],
     "model.crop": None,
-    "train.epochs": 2,
+    "train.epochs": 8,
     "train.min_epoch_windows": 0,
     "test.protocols": ["clean"],
     "test.snr_db": [],
@@ -57,7 +57,11 @@ def test_every_variant_trains(settings):
     (fitted,) = fit(trial, seeds=range(1))
     assert np.isfinite(evaluate(fitted, gearjax.Test("clean")).metrics["accuracy"]).all()
     assert np.isfinite(fitted.history).all()
-    assert fitted.history[0, 0, 2] != fitted.history[0, 1, 2]
+    losses, chance = fitted.history[0, :, 0], np.log(len(trial.fold.classes))
+    if settings.model.last_layer == "discriminant":
+        assert losses[0] < chance / 2
+    else:
+        assert losses[-1] < 0.9 * losses[0]
 
 
 def test_the_fusion_level_ablation_names_its_levels_and_each_sensor():

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import gearjax
 from gearjax import InputError, predict
@@ -68,8 +69,19 @@ def test_the_protocol_reports_the_rule_and_its_baselines(run):
         1,
         1,
     )
-    assert 0 <= row.auroc_softmax <= 1
     assert 0.5 < row.auroc_neighbours <= 1
+
+
+def test_the_softmax_baseline_is_the_auroc_of_the_models_own_doubt(run):
+    stored = run.models()[-1]
+    ensemble, highest = stored.ensemble(), {}
+    for recording in recordings()[2::3]:  # the tested ones
+        stretches = recording.signal[:, : 36 * WINDOW].reshape(2, 36, WINDOW).swapaxes(0, 1)
+        logits = ensemble.infer(ensemble.preprocess.centre(stretches)).logits[0, :, 0]
+        highest[recording.label] = softmax(logits, -1).reshape(3, 12, -1).mean(1).max(1)
+    unknown = highest.pop("broken")
+    expected = np.mean(unknown[:, None] < np.concatenate([*highest.values()]))
+    assert stored.own_scores.metrics["auroc_softmax"] == pytest.approx([expected], abs=0.12)
 
 
 def test_a_left_out_fault_is_unknown_and_the_others_are_named(model):

@@ -15,9 +15,7 @@ def stored(manifest: Mapping[str, Any], directory: Path) -> dict[str, Any]:
 
 
 def restored(manifest: Mapping[str, Any], directory: Path) -> dict[str, Any]:
-    """The inverse of `stored`. Format 1 needs none."""
-    if manifest["format"] == 1:
-        return dict(manifest)
+    """The inverse of `stored`. An absolute path stays as it is."""
     return _with_roots(manifest, lambda root: os.path.normpath(directory.resolve() / root))
 
 

@@ -64,11 +64,11 @@ FUSIONS = {
 HEADS = {"softmax": "gearjax.evaluation.heads:Softmax", "svc": "gearjax.evaluation.svc:Svc"}
 METHODS = {
     "supervised": "gearjax.training.methods:Supervised",
-    "adabn": "gearjax.training.adaptation.adabn:AdaBn",
-    "mmd": "gearjax.training.adaptation.mmd:Mmd",
-    "dann": "gearjax.training.adaptation.dann:Dann",
-    "cdan": "gearjax.training.adaptation.cdan:Cdan",
-    "matching": "gearjax.training.adaptation.matching:Matching",
+    "adabn": "gearjax.training.alignment:AdaBn",
+    "mmd": "gearjax.training.alignment:Mmd",
+    "dann": "gearjax.training.alignment:Dann",
+    "cdan": "gearjax.training.alignment:Cdan",
+    "matching": "gearjax.training.matching:Matching",
 }
 OPTIMIZERS = _in("optax", "adamw", "adam", "sgd", "rmsprop", "lion")
 # A protocol makes folds of its own. Any other test perturbs the clean fold's test windows.
@@ -128,7 +128,7 @@ class Denoise(Section):
     rank: Rank = "off"
 
 
-class Model(Section):
+class ModelSection(Section):
     sensors: Sensors = ()
     crop: Window | None = None
     views: Annotated[tuple[Annotated[Part, part(VIEWS)], ...], MANY] = (Part.of("waveform", VIEWS),)
@@ -150,7 +150,7 @@ class Model(Section):
         return [x for x in parts if x and x.is_plugin]
 
 
-class Svc(Section):
+class SvcSection(Section):
     c: Positive = 0.75
     gamma: Positive | Literal["scale"] = 0.14
 
@@ -190,7 +190,7 @@ class Augment(Section):
         return any([self.crop, self.stretch, self.gain_db, self.noise, self.drop_sensor])
 
 
-class Test(Section):
+class TestSection(Section):
     protocols: Annotated[tuple[Annotated[Part, part(PROTOCOLS | TESTS)], ...], MANY] = (
         Part.of("clean", PROTOCOLS),
     )
@@ -219,11 +219,11 @@ class Settings(Section):
     variants: Annotated[dict[str, dict[str, Any]], wanted("a dict of name: {key: value}")] = {}  # noqa: RUF012
     data: Data = Data()
     denoise: Denoise = Denoise()
-    model: Model = Model()
-    svc: Svc = Svc()
+    model: ModelSection = ModelSection()
+    svc: SvcSection = SvcSection()
     train: Train = Train()
     augment: Augment = Augment()
-    test: Test = Test()
+    test: TestSection = TestSection()
 
     @property
     def length(self) -> int:

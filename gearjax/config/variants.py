@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gearjax.config import dotted
-from gearjax.config.sections import PROTOCOLS, RULES, Model, Settings
+from gearjax.config.sections import PROTOCOLS, RULES, ModelSection, Settings
 from gearjax.errors import InputError
 from gearjax.runtime import limits
 
@@ -111,7 +111,7 @@ def _check_together(settings: Settings) -> None:
         )
 
 
-def _check_fusion(model: Model) -> None:
+def _check_fusion(model: ModelSection) -> None:
     name = model.fusion.name
     level = "decision" if name in RULES else "feature"
     if name != "concatenate" and model.fusion_level != level:

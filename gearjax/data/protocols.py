@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gearjax.config.sections import Data, Test
+from gearjax.config.sections import Data, TestSection
 from gearjax.data import conditions, folds, splits, takes, transfer, unseen_fault
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
@@ -15,7 +15,7 @@ from gearjax.data.splits import Fold
 from gearjax.data.takes import Block
 from gearjax.errors import InputError
 
-_DATA, _TEST = Data(), Test()
+_DATA, _TEST = Data(), TestSection()
 _log = logging.getLogger(__name__)
 
 

@@ -15,7 +15,7 @@ from gearjax.evaluation.heads import Classifier
 from gearjax.runs.records import Card
 from gearjax.signal import hankel_denoise
 from gearjax.training.ensemble import Ensemble, Inferred
-from gearjax.training.step import Variables
+from gearjax.training.learner import Variables
 
 
 @dataclass(frozen=True, eq=False)

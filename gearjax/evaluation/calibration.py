@@ -5,11 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from gearjax.evaluation import profiles
-from gearjax.evaluation.heads import Classifier
-from gearjax.training.fit import Fitted
-
-_MOST_WINDOWS = 512  # they decide one number
 _TEMPERATURES = np.geomspace(1 / 50, 50, 65)
 
 
@@ -18,18 +13,6 @@ class Validated(NamedTuple):
 
     scores: dict[int, np.ndarray]  # (windows, scores) by a seed's place; empty with no windows
     label: np.ndarray  # (windows,)
-
-
-def validate(fitted: Fitted, classifier: Classifier) -> Validated:
-    """The head's scores on the validation set."""
-    data, ensemble = fitted.trial.data, fitted.ensemble
-    labels = data.fold.validation.label
-    if not len(labels):
-        return Validated({}, labels)
-    chosen = profiles.spaced(len(labels), _MOST_WINDOWS)
-    outputs = ensemble.infer(data.split(ensemble.preprocess, "validation")[chosen])
-    scores = [np.asarray(x, "f4") for x in classifier.scores(outputs, ensemble.places)]
-    return Validated(dict(zip(ensemble.places, scores, strict=True)), labels[chosen])
 
 
 def temperature(logits: np.ndarray, labels: np.ndarray) -> float:

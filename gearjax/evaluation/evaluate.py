@@ -6,15 +6,17 @@ import numpy as np
 
 from gearjax.config.plugins import Part
 from gearjax.errors import InputError, blaming
-from gearjax.evaluation import heads
+from gearjax.evaluation import heads, profiles
+from gearjax.evaluation.calibration import Validated
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.tests import Test
-from gearjax.training.ensemble import Inferred, softmax_scores
+from gearjax.training.ensemble import softmax_scores
 from gearjax.training.fit import Fitted
 from gearjax.training.trial import Trial
 
 METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")
 VALIDATION = ("validation_accuracy", "validation_loss")  # stored with a fold's own test
+_CALIBRATING_WINDOWS = 512  # are kept of the validation set; they decide only one number
 
 
 class Scores(NamedTuple):
@@ -31,10 +33,25 @@ def fit_head(fitted: Fitted, head: Part) -> Classifier:
     return Classifier.fit(head, outputs, data.fold.train.label, ensemble.places)
 
 
-def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -> Scores:
-    """By default with the trial's own head, which is then fitted first."""
-    from sklearn.metrics import accuracy_score, f1_score
+def validate(fitted: Fitted, classifier: Classifier) -> tuple[Validated, dict[str, np.ndarray]]:
+    """Scores the validation set. Returns what calibration needs, and the `VALIDATION` metrics."""
+    data, ensemble = fitted.trial.data, fitted.ensemble
+    labels, metrics = data.fold.validation.label, np.full((2, len(ensemble.finite)), np.nan)
+    kept, chosen = {}, profiles.spaced(len(labels), _CALIBRATING_WINDOWS)
+    if len(labels):
+        windows = data.split(ensemble.preprocess, "validation")
+        outputs = ensemble.infer(windows, classifier.reads_features)
+        losses = softmax_scores(outputs.logits, labels)[:, 0]
+        for place, scores in zip(
+            ensemble.places, classifier.scores(outputs, ensemble.places), strict=True
+        ):
+            metrics[:, place] = np.mean(classifier.decide(scores) == labels), losses[place]
+            kept[place] = np.asarray(scores, "f4")[chosen]
+    return Validated(kept, labels[chosen]), dict(zip(VALIDATION, metrics, strict=True))
 
+
+def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -> Scores:
+    """Scores every seed on a test. Without a `classifier`, the trial's own head is fitted first."""
     classifier = classifier or fit_head(fitted, fitted.trial.settings.head)
     data, steps = fitted.trial.data, fitted.ensemble.preprocess
     windows, labels = perturbed(fitted.trial, test), data.fold.test.label
@@ -42,44 +59,21 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     outputs = fitted.ensemble.infer(data.denoised(steps, windows, which), classifier.reads_features)
     loss, softmax_accuracy = softmax_scores(outputs.logits, labels).T.astype(float)
 
-    predictions = _predictions(classifier, outputs, fitted.ensemble.places)
-    metrics = dict(
-        accuracy=[accuracy_score(labels, x) for x in predictions],
-        loss=loss,
-        macro_f1=[
-            f1_score(labels, x, labels=np.unique(labels), average="macro") for x in predictions
-        ],
-        softmax_accuracy=softmax_accuracy,
-    )
-    if len(steps.sensors) > 1 and (weights := classifier.weights(outputs)) is not None:
-        by_sensor = weights.mean(1, float).reshape(len(weights), -1, len(steps.sensors)).sum(1)
-        names = [f"weight_{data.dataset.sensors[index]}" for index in steps.sensors]
-        metrics |= zip(names, by_sensor.T, strict=True)
-    if test.perturb is None:
-        metrics |= zip(VALIDATION, _validated(fitted, classifier), strict=True)
-    sound = fitted.ensemble.finite & np.isfinite(loss)
-    return Scores(predictions, {name: np.where(sound, x, np.nan) for name, x in metrics.items()})
-
-
-def _predictions(classifier: Classifier, outputs: Inferred, places: list[int]) -> np.ndarray:
-    """(seeds, windows) class indices; -1 for the seeds that are not at `places`."""
-    predictions = np.full(outputs.logits.shape[:2], -1)
+    predictions, places = np.full(outputs.logits.shape[:2], -1), fitted.ensemble.places
     for place, scores in zip(places, classifier.scores(outputs, places), strict=True):
         predictions[place] = classifier.decide(scores)
-    return predictions
-
-
-def _validated(fitted: Fitted, classifier: Classifier) -> np.ndarray:
-    """(2, seeds): the head's accuracy and the softmax's loss on the validation set, if any."""
-    data, ensemble = fitted.trial.data, fitted.ensemble
-    labels = data.fold.validation.label
-    if not len(labels):
-        return np.full((2, len(ensemble.finite)), np.nan)
-    outputs = ensemble.infer(
-        data.split(ensemble.preprocess, "validation"), classifier.reads_features
+    # These are (seeds, windows, classes), for the classes that the test has.
+    given, true = (x[..., None] == np.unique(labels) for x in (predictions, labels[None]))
+    f1 = 2 * (given & true).sum(1) / (given.sum(1) + true.sum(1))
+    accuracy = np.mean(predictions == labels, 1)
+    metrics = dict(
+        accuracy=accuracy, loss=loss, macro_f1=f1.mean(1), softmax_accuracy=softmax_accuracy
     )
-    hits = _predictions(classifier, outputs, ensemble.places) == labels
-    return np.stack([hits.mean(1), softmax_scores(outputs.logits, labels)[:, 0]])
+    if len(steps.sensors) > 1 and (weights := classifier.weights(outputs)) is not None:
+        names = [f"weight_{data.dataset.sensors[index]}" for index in steps.sensors]
+        metrics |= zip(names, weights.mean(1, float).T, strict=True)
+    sound = fitted.ensemble.finite & np.isfinite(loss)
+    return Scores(predictions, {name: np.where(sound, x, np.nan) for name, x in metrics.items()})
 
 
 def perturbed(trial: Trial, test: Test) -> np.ndarray:

@@ -73,6 +73,10 @@ class Classifier:
             return [_arrays(part, head.fit(tower, labels)) for tower in _towers(train, place)]
 
         with blaming(f"The head {part.name} failed", "Check its fit(tower, labels)."):
+            if len(places) and np.array_equal(
+                train.logits[1:], train.logits[:-1]
+            ):  # nothing was random
+                return cls(part, dict.fromkeys(places, fit_seed(places[0])))
             return cls(part, dict(zip(places, devices.in_threads(fit_seed, places), strict=True)))
 
     def scores(self, outputs: Inferred, places: Sequence[int]) -> list[np.ndarray]:
@@ -90,20 +94,16 @@ class Classifier:
             if len(each) == 1:
                 return each[0]
             xp = outputs.logits.__array_namespace__()
-            scores = xp.stack(each)
-            present = (
-                xp.ones(scores.shape[:2]) if outputs.weights is None else outputs.weights[place].T
-            )
-            return getattr(decisions, self._rule)(scores, present[..., None] > 0)
+            present = outputs.weights[place].sum(-1).T > 0  # type: ignore[index]
+            return getattr(decisions, self._rule)(xp.stack(each), present[..., None])
 
     def weights(self, outputs: Inferred) -> np.ndarray | None:
-        """Each branch's share (seeds, windows, branches), if the fusion weighs them."""
-        if self._rule != "dempster_shafer" or outputs.weights is None:
-            return outputs.weights
-        committed = outputs.weights * (
-            decisions.certainty(softmax(outputs.logits, -1))[..., 0] + 1e-9
-        )
-        return committed / committed.sum(-1, keepdims=True)
+        """Each sensor's share (seeds, windows, sensors) in the decision, if anything weighs it."""
+        if (weights := outputs.weights) is None:
+            return None
+        if self._rule == "dempster_shafer":
+            weights = weights * (decisions.certainty(softmax(outputs.logits, -1)) + 1e-9)
+        return weights.sum(-2) / weights.sum((-2, -1))[..., None]
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Class indices (windows,) from (windows, scores)."""

@@ -18,7 +18,7 @@ from gearjax.config.sections import DATASETS, Settings
 from gearjax.data import summary
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError, device_memory, suggest
-from gearjax.experiment import exhibits, plan, replay
+from gearjax.experiment import figure_data, plan, replay
 from gearjax.experiment.work import Worker
 from gearjax.report import spreadsheets, terminal
 from gearjax.report.findings import Findings, SummarisedRun
@@ -117,7 +117,7 @@ def _finish(work: plan.Plan, stored: Run, console: Console, report: bool) -> Non
 
             featured = stored.featured()
             if trial := work.trials.get(featured.entry.trial):
-                exhibits.save(featured, trial)
+                figure_data.save(featured, trial)
             page.write(stored, findings=findings)
     console.say("\n".join(terminal.lines(findings)))
     console.say("Time: " + ", ".join(f"{name} {x:.1f} s" for name, x in console.seconds.items()))

@@ -16,11 +16,11 @@ from gearjax.evaluation import heads, tests
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.tests import Test
 from gearjax.inputs.windows import FoldData
+from gearjax.models import build
 from gearjax.runs import fingerprints, identity
 from gearjax.runs.records import Entry
 from gearjax.runtime import devices, limits, tracing
-from gearjax.training import ensemble, solving
-from gearjax.training.trainer import Trainer
+from gearjax.training import discriminant, ensemble, methods
 from gearjax.training.trial import Trial
 
 _SEED_IT = "Seed its random numbers."
@@ -54,7 +54,8 @@ def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | Non
     if any(settings.plugins for settings in variants.values()) or not fingerprints.source_digest():
         tracing.forget()
     for settings in variants.values():  # a missing plug-in is refused before any file is read
-        Trainer.of(settings, classes=2).make_method()
+        build.network(settings, sensors=1, classes=2)
+        methods.make(settings.train.method)
         heads.make(settings.head)
 
     plan, shelf = Plan(), _Shelf(recordings)
@@ -173,7 +174,10 @@ def _check_labels(dataset: Dataset, variants: Iterable[Settings]) -> None:
 
 def _check_target(trial: Trial) -> None:
     fold = trial.data.fold
-    if getattr(trial.trainer.make_method(), "needs_target", False) and not fold.target:
+    if (
+        getattr(methods.make(trial.settings.train.method), "needs_target", False)
+        and not fold.target
+    ):
         raise InputError(
             f"train.method={trial.settings.train.method.name} adapts to unlabelled windows, and "
             f"the {fold.name} test has none. Set test.protocols=transfer, or list files with an "
@@ -185,9 +189,9 @@ def _check_code(trial: Trial) -> None:
     """Tries the training and the head out, so that a fault in either costs no waiting."""
     head = trial.settings.head
     if trial.settings.plugins or trial.adapts:
-        assert trial.operations
+        assert trial.traced
     if head.is_plugin:
-        shapes = ensemble.output_shapes(trial.trainer.network, trial.preprocess)
+        shapes = ensemble.output_shapes(trial.network, trial.preprocess)
         if fingerprints.of_head(head, shapes).change(fingerprints.of_head(head, shapes)):
             raise InputError(f"{head.name} gives another result each time. {_SEED_IT}")
 
@@ -213,11 +217,12 @@ def _check_size(data: Data, dataset: Dataset) -> None:
 def _check_memory(trial: Trial) -> None:
     fold, steps, seeds = trial.data.fold, trial.preprocess, trial.settings.seeds
     windows = sum(map(len, fold.all_parts.values()))
-    batch = min(trial.trainer.batch_size, len(fold.train))
+    batch = min(trial.settings.train.batch_size, len(fold.train))
     input_bytes = 4 * sum(x.size for x in steps.shapes())
     activations = 40 * batch * input_bytes
-    solvers = min(seeds, devices.cores()) if devices.on_cpu() else 1
-    activations += solvers * solving.held_bytes(trial.trainer, len(fold.train), input_bytes // 4)
+    if isinstance(trial.learner, discriminant.ClosedForm):  # it holds all that it draws, thrice
+        solvers = min(seeds, devices.cores()) if devices.on_cpu() else 1
+        activations += solvers * 3 * discriminant.MOST_WINDOWS * input_bytes
     on_device = windows * input_bytes + seeds * trial.state_bytes + activations
     samples, features = len(steps.sensors) * steps.length, seeds * trial.settings.model.hidden
     on_host = 4 * 2 * windows * (samples + features)  # each with one copy

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError, suggest
-from gearjax.experiment import exhibits, plan
+from gearjax.experiment import figure_data, plan
 from gearjax.report import spreadsheets
 from gearjax.runs import directories
 from gearjax.runs.run import Run
@@ -52,4 +52,4 @@ def _exhibit(model: StoredModel, recordings: Sequence[Recording] | None) -> None
         raise InputError("The recordings are not those that it was trained on. Restore them.")
     if (ensemble := model.ensemble()).places:
         model.refuse_edits(ensemble)
-    exhibits.save(model, work.trials[entry.trial])
+    figure_data.save(model, work.trials[entry.trial])

@@ -14,8 +14,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gearjax.evaluation.calibration import validate
-from gearjax.evaluation.evaluate import evaluate, fit_head
+from gearjax.evaluation.evaluate import evaluate, fit_head, validate
 from gearjax.experiment.plan import Plan
 from gearjax.runs import fingerprints
 from gearjax.runs.blocks import Block
@@ -23,6 +22,7 @@ from gearjax.runs.growth import Conflict
 from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
 from gearjax.runtime import devices
+from gearjax.training.discriminant import ClosedForm
 from gearjax.training.fit import Fitted, fit
 from gearjax.training.trial import Trial
 
@@ -70,8 +70,10 @@ def _replay_training(model: StoredModel, trial: Trial) -> None:
     if block.is_trained:
         scalers = block.weights().scalers, again.ensemble.scalers
         _require(model, "inputs", _agree(*scalers, _tolerance(block)))
-    losses = stored[:count, 0, 0], again.history[:, 0, 0]
-    _require(model, "losses in training", _agree(*losses, _tolerance(block)))
+    # A closed form has done all its work by now, so its validation accuracy can be compared.
+    column = 3 if isinstance(trial.learner, ClosedForm) else 0
+    scores = stored[:count, 0, column], again.history[:, 0, column]
+    _require(model, "scores in training", _agree(*scores, _tolerance(block)))
 
 
 def _replay_scores(
@@ -86,7 +88,7 @@ def _replay_scores(
     fitted: Fitted = replace(whole, ensemble=whole.ensemble.only(place))
     classifier = fit_head(fitted, entry.settings.head)
     if block.has_validation(entry.head) and (stored := block.validation(entry.head).scores):
-        again = validate(fitted, classifier).scores[0]
+        again = validate(fitted, classifier)[0].scores[0]
         _require(model, "validation scores", _agree(stored[place], again, tolerance))
 
     done = {name: x for name, x in tests.items() if block.has_scores(entry.head, x)}

@@ -10,10 +10,9 @@ import numpy as np
 from gearjax.config.plugins import Part
 from gearjax.data.overlap import place_of
 from gearjax.data.splits import Windows
-from gearjax.evaluation.calibration import validate
-from gearjax.evaluation.evaluate import evaluate, fit_head
+from gearjax.evaluation.evaluate import evaluate, fit_head, validate
 from gearjax.evaluation.heads import Classifier
-from gearjax.evaluation.screening import Screening, Subject
+from gearjax.evaluation.novelty_metrics import NoveltyMetrics, ReferenceKey
 from gearjax.experiment.plan import Plan
 from gearjax.report import spreadsheets
 from gearjax.runs import fingerprints
@@ -25,7 +24,7 @@ from gearjax.runtime import cluster
 from gearjax.runtime.console import Console
 from gearjax.training.ensemble import Ensemble
 from gearjax.training.fit import fit
-from gearjax.training.loop import Progress
+from gearjax.training.learner import Progress
 from gearjax.training.trial import Trial
 
 # Bytes of weights and moments in one training. All hosts must group alike, so it is a constant.
@@ -38,6 +37,7 @@ class Task(NamedTuple):
     trial: Trial
     block: Block
     entries: list[Entry]  # the variants that it serves
+    resume: Progress | None  # its checkpoint
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Worker:
     run: Run
     console: Console
     environment: Environment
-    _screenings: dict[Subject, Screening] = field(default_factory=dict, init=False)
+    _novelties: dict[ReferenceKey, NoveltyMetrics] = field(default_factory=dict, init=False)
 
     def carry_out(self) -> None:
         groups = list(self._groups(self._tasks()))
@@ -56,16 +56,16 @@ class Worker:
             names = ", ".join(entry.variant for task in group for entry in task.entries)
             fold = first.trial.data.fold.name
             title = f"[{number}/{len(groups)}] {names}" + ("" if fold == "clean" else f" ({fold})")
-            is_trained, resume = first.block.is_trained, [x.block.checkpoint() for x in group]
+            is_trained = first.block.is_trained
             cluster.wait_for_all_hosts()
             if not is_trained:
-                self._train(group, title, [x for x in resume if x])
+                self._train(group, title, [x.resume for x in group if x.resume])
             if cluster.leads():
                 for task in group:
                     self._test(task)
             if all(later[0].trial.data is not first.trial.data for later in groups[number:]):
                 first.trial.data.forget()
-                self._screenings.clear()
+                self._novelties.clear()
 
     def _tasks(self) -> list[Task]:
         """Fold by fold, so that a fold's denoised windows serve all its trials."""
@@ -87,7 +87,7 @@ class Worker:
                 served = [x for x in entries if block.seeds.start < x.settings.seeds]
                 is_whole = block.is_trained and all(_is_scored(block, x) for x in served)
                 if not (is_whole and folder.has_reference):
-                    tasks.append(Task(trial, block, served))
+                    tasks.append(Task(trial, block, served, block.checkpoint()))
         folds = self.plan.folds
         return sorted(tasks, key=lambda x: (folds.index(x.trial.data), x.block.seeds.start))
 
@@ -95,8 +95,7 @@ class Worker:
         """Tasks that can be trained as one, such as the settings of a sweep."""
         alike: dict[Hashable, list[Task]] = defaultdict(list)
         for task in tasks:
-            progress = task.block.checkpoint()
-            epochs = progress.history.shape[1] if progress else 0
+            epochs = task.resume.history.shape[1] if task.resume else 0
             stage = task.block.seeds, task.block.is_trained, epochs
             alike[task.trial.data, task.trial.program, stage].append(task)
         for group in alike.values():
@@ -126,11 +125,11 @@ class Worker:
         trial, block = task.trial, task.block
         fitted, folder = block.fitted(trial), self.run.model(task.entries[0]).folder
         # By the first seeds, so that a run that grew has the reference of a fresh one.
-        subject = Subject.of(folder.blocks(1)[0].fitted(trial) if block.seeds.start else fitted)
-        screening = self._screenings.setdefault(subject, Screening(subject))
+        key = ReferenceKey.of(folder.blocks(1)[0].fitted(trial) if block.seeds.start else fitted)
+        novelty = self._novelties.setdefault(key, NoveltyMetrics(key))
         if not folder.has_reference:
             with self.console.stage("novelty"):
-                folder.save_reference(screening.reference)
+                folder.save_reference(novelty.reference)
         for entry in task.entries:
             head = entry.settings.head
             if not block.has_head(entry.head):
@@ -140,16 +139,19 @@ class Worker:
             if not block.has_fingerprints(entry.head):
                 with self.console.stage("heads"):
                     block.save_fingerprints(entry.head, _fingerprints(fitted.ensemble, head))
+            with self.console.stage("heads"):
+                validated, validation_metrics = validate(fitted, classifier)
             if not block.has_validation(entry.head):
-                with self.console.stage("heads"):
-                    block.save_validation(entry.head, validate(fitted, classifier))
+                block.save_validation(entry.head, validated)
             for digest in entry.tests.values():
                 if not block.has_scores(entry.head, digest):
                     test = self.plan.tests[entry.data, digest]
                     with self.console.stage("testing"):
                         scores = evaluate(fitted, test, classifier)
                     with self.console.stage("novelty"):
-                        scores.metrics.update(screening.metrics(fitted, test))
+                        scores.metrics.update(novelty.metrics(fitted, test))
+                    if test.perturb is None:
+                        scores.metrics.update(validation_metrics)
                     block.save_scores(entry.head, digest, scores)
             with self.console.stage("saving"):
                 spreadsheets.write_results(self.run)

@@ -29,12 +29,10 @@ class Strengths(NamedTuple):
     lone_noise: ArrayLike
     keep_level: ArrayLike
     drop_sensor: ArrayLike
-    live: Array | None = None  # has no key. (sensors,): 0 silences that one in every window
 
     @classmethod
     def of(cls, augment: Augment) -> "Strengths":
-        keys = [np.array(getattr(augment, name), "f4") for name in cls._fields[:-1]]
-        return cls._make([*keys, None])
+        return cls._make(np.array(getattr(augment, name), "f4") for name in cls._fields)
 
 
 class Kinds(NamedTuple):
@@ -100,10 +98,14 @@ class Augmented:
             scalers=jax.tree.map(lambda x: shape(x.shape, x.dtype), steps.neutral_scalers()),
         )
 
-    def draw(self, indices: Array, key: Array, strengths: Strengths) -> Inputs:
-        """The inputs for (batch,) indices of windows."""
+    def draw(
+        self, indices: Array, key: Array, strengths: Strengths, lost: Array | None = None
+    ) -> Inputs:
+        """The inputs for (batch,) indices of windows. The sensor `lost` is silenced in all."""
         draws = jax.random.uniform(key, (len(indices), 7, len(self.signal)), "f4")
         x = jax.vmap(self._window, (0, 0, None))(indices, draws, strengths)
+        if lost is not None:
+            x *= (jnp.arange(len(self.signal)) != lost)[:, None]
         if self.preprocess.rank is not None:
             x = hankel_denoise(x, rank=self.preprocess.rank)
         return self.preprocess.inputs(self.scalers, x)
@@ -129,8 +131,6 @@ class Augmented:
         if self.kinds.drop_sensor and len(x) > 1:
             is_lost = _is_chosen(drop[1], len(x)) & (drop[0] < strengths.drop_sensor)
             scale = jnp.where(is_lost, 0, scale)
-        if strengths.live is not None:
-            scale *= strengths.live
         return x * scale[:, None]
 
     def _cut(self, index: Array, place: Array, speed: Array, stretch: ArrayLike) -> Array:

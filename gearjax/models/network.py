@@ -1,53 +1,65 @@
-"""The one network. Every model of both papers is a config of it.
+r"""The one network. Every model of both papers is a config of it.
 
-    view -[data]- encoder -[feature]- temporal layer? - dense - logits -[decision]
+    sensors -[stacked]- encoder -[fused]- temporal layer? - dense - logits -[vote]
+    \------- branch -------/
+    \-------------------------------- tower --------------------------/
 
-A branch is one view of one sensor; the fusion level is the place where branches meet.
-Arrays are joined with the batch last: those transpositions cancel the built-in layers' own.
+A branch stacks its sensors as channels and encodes them. A tower fuses its branches and classifies.
+If there are several towers, they vote. The data, feature and decision levels are the extremes: one
+branch, one tower, or a tower for each sensor.
+
+Arrays are joined with the batch as their last axis. The built-in layers work in that layout, so the
+transpositions cancel when the program is compiled.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.core import DenyList
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from gearjax.config.sections import Model
 from gearjax.errors import InputError
-from gearjax.models.discriminant import Discriminant
 from gearjax.models.fusions import Concatenate
 from gearjax.models.rewrite import call_fast
 
-_DEFAULTS = Model()
 # Collections into which a module may `sow` a loss.
 LOSSES = ("losses", "loss", "aux_losses", "aux_loss")
 LASTING = DenyList(("intermediates", *LOSSES))  # the collections that a model keeps
 
 
 class Outputs(NamedTuple):
-    """There is one tower, except at the decision level, which has one for each branch."""
-
     logits: Array  # (batch, towers, classes)
     features: tuple[Array, ...]  # (batch, features) for each tower
-    stages: dict[str, Array]  # (batch, anything) after each stage, all towers side by side
-    # (batch, branches), each row summing to 1; None where the fusion weighs nothing.
+    stages: dict[str, Array]  # (batch, values) after each stage, with all towers side by side
+    # (batch, towers, sensors): what each sensor counts for in each tower. A tower's weights sum to
+    # 1, or to 0 if its sensors are silent. It is None for one tower whose fusion weighs nothing.
     weights: Array | None = None
+
+
+@dataclass(frozen=True)
+class Branch:
+    view: int  # which of the network's inputs it takes
+    sensors: tuple[int, ...]  # those that it stacks as channels
+    encoder: nn.Module | None = None  # a template: each branch gets weights of its own
+    tower: int = 0
 
 
 class Network(nn.Module):
     classes: int
-    encoders: tuple[nn.Module | None, ...]  # one for each view; each sensor gets its own weights
-    fusion_level: str = _DEFAULTS.fusion_level
+    branches: tuple[Branch, ...]
     fusion: nn.Module = Concatenate()
     temporal: nn.Module | None = None
-    hidden: int = _DEFAULTS.hidden
-    activation: str = _DEFAULTS.activation
-    last_layer: str = _DEFAULTS.last_layer
+    hidden: int = 0
+    activation: str = "relu"
+    last_layer: str = "dense"
+    lost_sensors: int = 0  # for how many sensors a discriminant has weights that do without one
 
     @nn.compact
     def __call__(
@@ -57,63 +69,95 @@ class Network(nn.Module):
         train: bool = False,
         dropout_rate: ArrayLike = 0.0,
     ) -> Outputs:
-        """`views` are (batch, sensors, *space, channels); `present` is (batch, sensors)."""
-        encoded: list[Array] = []
-        for view, encoder in zip(views, self.encoders, strict=True):
-            sensors = list(jnp.unstack(view, axis=1))
-            for x in [jnp.concatenate(sensors, -1)] if self.fusion_level == "data" else sensors:
-                encoded.append(self._apply(encoder, f"encoder_{len(encoded)}", x, train))
+        """Classifies a batch.
 
+        Args:
+            views: (batch, sensors, *space, channels) for each view.
+            present: (batch, sensors), False where a sensor is silent.
+            train: whether dropout and BatchNorm are in training mode.
+            dropout_rate: of the features that go into the dense layer.
+        """
         present = jnp.ones(views[0].shape[:2], bool) if present is None else present
-        by_branch = jnp.tile(present, len(views))
-        towers, weights = encoded, None
-        if self.fusion_level == "feature":
-            fused, weights = self._fuse(encoded, by_branch, train)
-            towers = [fused]
-        elif self.fusion_level == "decision":
-            weights = _shares(by_branch)
-        joined = [self._read(tower, f"temporal_{i}", train) for i, tower in enumerate(towers)]
-        dropped = [self._drop(x, dropout_rate) for x in joined] if train else joined
-        features = tuple(self._hidden(x, f"hidden_{i}") for i, x in enumerate(dropped))
-        logits = [self._logits(x, present, f"logits_{i}") for i, x in enumerate(features)]
+        encoded = []
+        for number, branch in enumerate(self.branches):
+            x = jnp.concatenate([views[branch.view][:, sensor] for sensor in branch.sensors], -1)
+            encoded.append(self._apply(branch.encoder, f"encoder_{number}", x, train))
+
+        joined, features, logits, weights = [], [], [], []
+        for tower in range(1 + max(branch.tower for branch in self.branches)):
+            x, by_sensor = self._fuse(tower, encoded, present, train)
+            x = _side_by_side([self._apply(self.temporal, f"temporal_{tower}", x, train)])
+            joined.append(x)
+            if train:
+                x = dropout(self.make_rng("dropout"), x, dropout_rate)
+            if self.hidden:
+                x = getattr(nn, self.activation)(_dense(self.hidden, f"hidden_{tower}")(x))
+            features.append(x)
+            logits.append(self._logits(x, present, f"logits_{tower}"))
+            weights.append(by_sensor)
 
         stages = {"input": _side_by_side(views)}
-        if any(self.encoders):
+        if any(branch.encoder for branch in self.branches):
             stages["encoder"] = _side_by_side(encoded)
         if self.temporal:
             stages["temporal layer"] = _side_by_side(joined)
         if self.hidden:
             stages["dense layer"] = _side_by_side(features)
-        return Outputs(jnp.stack(logits, 1), features, stages, weights)
+        by_tower = None if weights[0] is None else jnp.stack(weights, 1)
+        return Outputs(jnp.stack(logits, 1), tuple(features), stages, by_tower)
 
     def _apply(self, template: nn.Module | None, name: str, x: Array, train: bool) -> Array:
         return x if template is None else call_fast(template.copy(name=name), x, train)
 
     def _fuse(
-        self, branches: list[Array], present: Array, train: bool
-    ) -> tuple[Array, Array | None]:
+        self, tower: int, encoded: list[Array], present: Array, train: bool
+    ) -> tuple[Array, Any]:
+        """Joins one tower's branches. Also returns its part of `Outputs.weights`."""
+        own = [number for number, branch in enumerate(self.branches) if branch.tower == tower]
+        branches = [encoded[number] for number in own]
         if self.temporal is None:
             branches = [_side_by_side([x]) for x in branches]
         else:
             _require_sequences(branches)
-        fused = self.fusion.copy(name="fusion_0")(branches, present, train=train)
-        return (fused[0], _shares(fused[1])) if isinstance(fused, tuple) else (fused, None)
+        # (branches, sensors): which sensors each branch holds.
+        holds = np.array([np.isin(range(present.shape[1]), self.branches[x].sensors) for x in own])
+        heard = (present[:, None] & holds).any(-1)
 
-    def _read(self, x: Array, name: str, train: bool) -> Array:
-        if self.temporal is not None:
-            _require_sequences([x])
-        return _side_by_side([self._apply(self.temporal, name, x, train)])
-
-    def _drop(self, x: Array, rate: ArrayLike) -> Array:
-        return dropout(self.make_rng("dropout"), x, rate)
-
-    def _hidden(self, x: Array, name: str) -> Array:
-        return getattr(nn, self.activation)(_dense(self.hidden, name)(x)) if self.hidden else x
+        fused = self.fusion.copy(name=f"fusion_{tower}")(branches, heard, train=train)
+        fused, weights = fused if isinstance(fused, tuple) else (fused, None)
+        if weights is None and len(own) == len(self.branches):
+            return fused, None
+        shares = _shares(heard if weights is None else weights)
+        by_sensor = (shares[..., None] * holds / holds.sum(1, keepdims=True)).sum(1)
+        has_a_say = heard.any(1) | ~present.any(1)  # if all are silent, all towers vote
+        return fused, by_sensor * has_a_say[:, None]
 
     def _logits(self, x: Array, present: Array, name: str) -> Array:
         if self.last_layer == "discriminant":
-            return Discriminant(self.classes, name=name)(x, present)
+            return Discriminant(self.classes, self.lost_sensors, name=name)(x, present)
         return _dense(self.classes, name)(x)
+
+
+class Discriminant(nn.Module):
+    """A linear layer whose weights `training.discriminant` solves for.
+
+    It has one set of weights for when all sensors work. With `lost_sensors`, it has one more for
+    the loss of each of so many sensors.
+    """
+
+    classes: int
+    lost_sensors: int = 0
+
+    @nn.compact
+    def __call__(self, x: Array, present: Array) -> Array:
+        """(batch, classes) from (batch, features); `present` is (batch, sensors)."""
+        cases, zeros = 1 + self.lost_sensors, nn.initializers.zeros
+        kernel = self.param("kernel", zeros, (cases, x.shape[1], self.classes))
+        scores = jnp.einsum("bf,kfc->bkc", x, kernel) + self.param(
+            "bias", zeros, (cases, self.classes)
+        )
+        case = jnp.where(present.all(1), 0, 1 + present.argmin(1)) % cases
+        return jnp.take_along_axis(scores, case[:, None, None], 1)[:, 0]
 
 
 def dropout(key: Array, x: Array, rate: ArrayLike) -> Array:
@@ -133,7 +177,7 @@ def dropout(key: Array, x: Array, rate: ArrayLike) -> Array:
 
 
 def _shares(weights: Array) -> Array:
-    """(batch, branches) from (batch, ..., branches). A row of zeros gets equal shares."""
+    """Shares (batch, branches) from weights (batch, ..., branches). Zeros give equal shares."""
     summed = weights.astype("f4").sum(range(1, weights.ndim - 1))
     summed = jnp.where(summed.any(-1, keepdims=True), summed, 1)
     return summed / summed.sum(-1, keepdims=True)
@@ -152,4 +196,5 @@ def _dense(features: int, name: str) -> nn.Dense:
 
 
 def _side_by_side(arrays: Sequence[Array]) -> Array:
+    """Flattens each (batch, ...) array, and joins them as (batch, values)."""
     return jnp.concatenate([jnp.moveaxis(x, 0, -1).reshape(-1, len(x)) for x in arrays]).T

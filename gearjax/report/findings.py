@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from gearjax.evaluation.evaluate import METRICS, VALIDATION
-from gearjax.report import labels, origins, statistics
+from gearjax.report import data_names, labels, statistics
 from gearjax.report.intervals import TestedWindows
 from gearjax.runs.run import Run, mean_over_folds, metric_columns
 from gearjax.runs.stored import StoredModel
@@ -40,7 +40,7 @@ class Findings:
     @classmethod
     def of(cls, *runs: Run, reference: str | None = None) -> "Findings":
         models = [run.scored_models() for run in runs]
-        data = origins.data_names(models)
+        data = data_names.of_models(models)
         names = _variant_names(runs, models, data)
         reference = reference or names[0].get(runs[0].reference, runs[0].reference)
 
@@ -112,7 +112,7 @@ def _rows(model: StoredModel, data: str, variant: str) -> pd.DataFrame:
         variant=variant,
         data=data,
         fold=model.entry.fold,
-        test_set=origins.test_set(model, data),
+        test_set=data_names.test_set(model, data),
         stored_as=rows["test"],
         is_pair=False,
         is_perturbed=rows["test"] != next(iter(model.scores)),
@@ -143,7 +143,7 @@ def _variant_names(
 
     marks = [run.manifest.config.name for run in runs]
     if any(len({marks[run] for run in met}) < len(met) for met in meetings.values()):
-        marks = origins.numbered([run.directory.resolve().name for run in runs])
+        marks = data_names.numbered([run.directory.resolve().name for run in runs])
     names = [{x.entry.variant: x.entry.variant for x in each} for each in models]
     for key, met in meetings.items():
         for run in met if len(met) > 1 else ():

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from gearjax.inputs.preprocess import Preprocess
-from gearjax.models import build
-from gearjax.models.outline import Layer
+from gearjax.models.layer_table import Layer
 from gearjax.report import tables
 from gearjax.runs.stored import StoredModel
 
@@ -19,7 +17,7 @@ def sheets(models: Sequence[StoredModel]) -> Iterator[tables.Sheet]:
         firsts.setdefault(model.entry.variant, model)
     networks = defaultdict(list)
     for variant, model in firsts.items():
-        if layers := model.card.layers or _traced(model):
+        if layers := model.card.layers:
             networks[layers].append(variant)
 
     made, numbers = [], []
@@ -38,12 +36,3 @@ def sheets(models: Sequence[StoredModel]) -> Iterator[tables.Sheet]:
         ]
     if made:
         yield tables.Sheet("layers", "Layers", made, pd.concat(numbers))
-
-
-def _traced(model: StoredModel) -> tuple[Layer, ...]:
-    """For a run that stored none. A report runs no plug-in."""
-    settings, card = model.entry.settings, model.card
-    if settings.model.plugins:
-        return ()
-    network = build.network(settings.model, len(card.classes))
-    return build.layers(network, Preprocess.of(settings, card.sensors).shapes())

@@ -18,8 +18,7 @@ from gearjax.runs.fingerprints import Code, Fingerprint
 from gearjax.runs.records import Card, Environment
 from gearjax.training.ensemble import Ensemble
 from gearjax.training.fit import Fitted
-from gearjax.training.loop import Progress
-from gearjax.training.step import Variables
+from gearjax.training.learner import Progress, Variables
 from gearjax.training.trial import Trial
 
 _TRAINING = ("weights", "history")  # all else in a block follows from these
@@ -96,7 +95,7 @@ class Block:
     def fitted(self, trial: Trial) -> Fitted:
         """The stored weights, in the trial's network."""
         (variables, scalers, finite), history = self.weights(), self.history()
-        ensemble = Ensemble(trial.preprocess, trial.trainer.network, scalers, variables, finite)
+        ensemble = Ensemble(trial.preprocess, trial.network, scalers, variables, finite)
         return Fitted(trial, ensemble, history.values, history.seconds)
 
     def fingerprints(self, head: str) -> dict[str, Fingerprint]:

@@ -116,7 +116,10 @@ def of_head(head: Part, shapes: Inferred) -> Fingerprint:
         means = np.random.RandomState(1).standard_normal((classes, *like.shape[2:]))[labels]
         return (means + random.standard_normal(means.shape)).astype("f4")[None]
 
-    train, test = (Inferred(*jax.tree.map(clusters, wanted)) for _ in range(2))
+    every_tower = np.ones((1, len(labels), shapes.logits.shape[2], 1))
+    train, test = (
+        Inferred(*jax.tree.map(clusters, wanted))._replace(weights=every_tower) for _ in range(2)
+    )
     fitted = (
         Classifier.fit(head, train, labels, [0]) if heads.learns(head) else Classifier(head, {})
     )

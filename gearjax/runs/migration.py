@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gearjax.config import dotted, paths, variants
@@ -21,14 +20,15 @@ from gearjax.config.sections import Settings
 from gearjax.errors import InputError, blaming
 from gearjax.evaluation import tests
 from gearjax.evaluation.evaluate import Scores
-from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
+from gearjax.inputs.preprocess import Preprocess, Scalers
+from gearjax.models import build, layer_table
 from gearjax.runs import files, identity
 from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
 from gearjax.runs.fingerprints import Fingerprint
 from gearjax.runs.records import FORMAT, Card, Entry, Environment, Manifest
-from gearjax.training import loop, step
+from gearjax.training import descent, step
+from gearjax.training.learner import Hyper, Member, Progress
 from gearjax.training.sources import Prepared, Source, Sources
-from gearjax.training.trainer import Hyper, Trainer
 
 _METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")  # all that format 1 had
 _MOST_SENSORS = 128
@@ -64,14 +64,39 @@ class Format2:
         if (path := folder.path / "card.json").exists():
             card = files.read_json(path, "Delete it, and repeat the run's command.")
             card = dict(same_recordings=_same_recordings(entry, folder.tested())) | card
+            card["layers"] = card.get("layers") or _layers(
+                entry.settings, card["sensors"], len(card["classes"])
+            )
             files.write_text(path, Card(**card).model_dump_json(indent=1))
         for block in folder.blocks(entry.settings.seeds):
-            if block.is_trained and entry.settings.has_plugins:
-                weights = files.load_tree(block.folder / "weights.npz", "Restore it from a copy.")
-                head = self._fingerprints.get(f"{entry.trial}-{entry.head}")
-                found = dict(network=weights.get("probe"), head=head)
-                if found := {part: Fingerprint(**x) for part, x in found.items() if x}:
-                    block.save_fingerprints(entry.head, found)
+            is_affected = entry.settings.has_plugins or entry.settings.model.last_layer != "dense"
+            if not (block.is_trained and is_affected):
+                continue
+            weights = files.load_tree(block.folder / "weights.npz", "Restore it from a copy.")
+            head = self._fingerprints.get(f"{entry.trial}-{entry.head}")
+            found = dict(network=weights.get("probe"), head=head)
+            if found := {part: Fingerprint(**x) for part, x in found.items() if x}:
+                block.save_fingerprints(entry.head, found)
+            if "scale" in weights["variables"]["params"]["logits_0"]:
+                _fold_scales(weights["variables"]["params"], entry.settings)
+                files.save_tree(block.folder / "weights.npz", weights)
+
+
+def _fold_scales(params: dict[str, Any], settings: Settings) -> None:
+    """Format 2's discriminant had a learnt scale, and weights for lost sensors even if unasked."""
+    cases = slice(None if settings.augment.drop_sensor else 1)
+    for layer in (x for name, x in params.items() if name.startswith("logits_")):
+        scale = np.exp(np.clip(50 * layer.pop("scale"), -4, 4))  # (seeds, cases, 1)
+        layer["kernel"] = (layer["kernel"] * scale[..., None])[:, cases]
+        layer["bias"] = (layer["bias"] * scale)[:, cases]
+
+
+def _layers(settings: Settings, sensors: list[str], classes: int) -> tuple[layer_table.Layer, ...]:
+    """Format 1 stored no table of layers. Opening a run must not call a plug-in to get one."""
+    if settings.model.plugins:
+        return ()
+    steps = Preprocess.of(settings, sensors)
+    return layer_table.trace(build.network(settings, len(steps.sensors), classes), *steps.shapes())
 
 
 def _same_recordings(entry: Entry, tested: Tested) -> bool:
@@ -197,7 +222,9 @@ def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> N
     first = card["results"][0]
     tested = Tested(records["labels"], records["recording"], records["start"])
     same = _same_recordings(entry, tested)
-    folder.describe(Card(**card, parameters=first["parameters"], same_recordings=same), tested)
+    layers = _layers(entry.settings, card["sensors"], len(card["classes"]))
+    described = Card(**card, parameters=first["parameters"], same_recordings=same, layers=layers)
+    folder.describe(described, tested)
     if not block.is_trained:
         weights = Weights(arrays["variables"], Scalers(**arrays["scalers"]), arrays["finite"])
         seconds = np.full(len(block.seeds), first["train_seconds"])
@@ -218,7 +245,7 @@ def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> N
         block.save_scores(entry.head, entry.tests[test], Scores(predictions, metrics))
 
 
-def _progress(checkpoint: Path, settings: Settings) -> loop.Progress:
+def _progress(checkpoint: Path, settings: Settings) -> Progress:
     """The leaves were stored by position, and the number of sensors not at all."""
     fix = "Delete it to train this one model from the start; finished models are whole."
     with blaming(f"The checkpoint {checkpoint} is damaged", fix), np.load(checkpoint) as saved:
@@ -226,14 +253,13 @@ def _progress(checkpoint: Path, settings: Settings) -> loop.Progress:
         candidates = (_state_paths(settings, count) for count in range(1, _MOST_SENSORS + 1))
         names = next(x for x in candidates if len(x) >= len(leaves))
         seconds = np.full(settings.seeds, saved["seconds"] / settings.seeds)
-        return loop.Progress(dict(zip(names, leaves, strict=True)), saved["history"], seconds)
+        return Progress(dict(zip(names, leaves, strict=True)), saved["history"], seconds)
 
 
 def _state_paths(settings: Settings, sensors: int) -> list[str]:
     steps = Preprocess(tuple(range(sensors)), settings.length, None, settings.model.views)
-    inputs = Inputs(tuple(jnp.zeros(x.shape) for x in steps.shapes()), jnp.ones((1, sensors), bool))
-    sources = Sources(Source(Prepared(inputs), np.zeros(1, int), np.zeros(1, int)))
-    trainer, member = Trainer.of(settings, classes=2), (np.int32(0), Hyper.of(settings))
-    return list(
-        loop.by_path(jax.eval_shape(lambda *x: step.initialise(trainer, *x), member, sources))
-    )
+    labels = np.zeros(1, "i4")
+    sources = Sources(Source(Prepared.shapes(steps, 1), labels, labels))
+    learner = descent.GradientDescent.of(settings, build.network(settings, sensors, classes=2))
+    state = step.initialise.eval_shape(learner.recipe, Member(0, Hyper.of(settings)), sources)
+    return list(descent.by_path(state))

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from gearjax.config import dotted
 from gearjax.config.sections import Settings
-from gearjax.models.outline import Layer
+from gearjax.models.layer_table import Layer
 
 FORMAT = 3
 
@@ -30,7 +30,7 @@ class Entry(Record):
     fold: str
     data: str
     trial: str
-    folder: str  # under trials/; the trial's digest, unless format 1 trained it twice
+    folder: str  # under trials/; nearly always the trial's digest
     head: str
     tests: dict[str, str]  # by name; the fold's own comes first
     settings: Dotted
@@ -66,4 +66,4 @@ class Card(Record):
     # If recordings share samples: the one that each tested one is part of, and where it starts.
     cut_from: tuple[tuple[str, int], ...] = ()
     parameters: int
-    layers: tuple[Layer, ...] = ()  # format 1 stored none
+    layers: tuple[Layer, ...] = ()

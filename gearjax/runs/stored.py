@@ -92,7 +92,7 @@ class StoredModel:
     def ensemble(self) -> Ensemble:
         settings, weights = self.entry.settings, self.weights
         steps = Preprocess.of(settings, self.card.sensors)
-        network = build.network(settings.model, len(self.card.classes))
+        network = build.network(settings, len(steps.sensors), len(self.card.classes))
         return Ensemble(steps, network, weights.scalers, weights.variables, weights.finite)
 
     def classifier(self) -> Classifier:

@@ -27,6 +27,7 @@ def forget() -> None:
         cache.cache_clear()
 
 
+@cached
 def operations(*programs: core.ClosedJaxpr) -> str:
     """A digest of the operations, their wiring, their shapes and their scalar constants.
 
@@ -51,12 +52,25 @@ def lines(program: core.Jaxpr) -> Iterator[str]:
         parameters = {key: x for key, x in sorted(operation.params.items()) if key not in _LABELS}
         wiring = map(name, [*operation.invars, *operation.outvars])
         yield " ".join([operation.primitive.name, *wiring, *map(_plain, parameters.values())])
-        for value in parameters.values():
-            for inner in value if isinstance(value, tuple) else [value]:
-                called = inner.jaxpr if isinstance(inner, core.ClosedJaxpr) else inner
-                if isinstance(called, core.Jaxpr):
-                    yield from lines(called)
+        for called in _called(operation):
+            yield from lines(called)
     yield " ".join(map(name, program.outvars))
+
+
+def written_bytes(program: core.ClosedJaxpr | core.Jaxpr) -> int:
+    """The size of all operations' results. The body of a loop counts once."""
+    results: list[Any] = [x.aval for operation in program.eqns for x in operation.outvars]
+    inner = sum(written_bytes(called) for x in program.eqns for called in _called(x))
+    return inner + sum(x.size * x.dtype.itemsize for x in results)
+
+
+def _called(operation: core.JaxprEqn) -> Iterator[core.Jaxpr]:
+    """The programs within an operation, such as a loop's body or a condition's branches."""
+    for _, value in sorted(operation.params.items()):
+        for inner in value if isinstance(value, tuple) else [value]:
+            called = inner.jaxpr if isinstance(inner, core.ClosedJaxpr) else inner
+            if isinstance(called, core.Jaxpr):
+                yield called
 
 
 def _plain(value: Any) -> str:

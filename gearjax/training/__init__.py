@@ -1,1 +1,5 @@
-"""One seed's training as pure functions, and mapping it over seeds, devices and hosts."""
+"""From a config and a fold to trained networks.
+
+To follow one training, read `fit.fit`, then `descent.GradientDescent.fit` for the loop over epochs,
+and then `step.train_epoch`, which holds the whole step for one seed.
+"""

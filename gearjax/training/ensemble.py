@@ -14,8 +14,8 @@ from scipy.special import log_softmax, logsumexp
 from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers
 from gearjax.models import Network
 from gearjax.runtime import devices, tracing
+from gearjax.training.learner import Job, Variables
 from gearjax.training.seeds import Seeds
-from gearjax.training.step import Variables
 
 _ACCELERATOR_GROUP = 16  # seeds at a time
 
@@ -23,7 +23,7 @@ _ACCELERATOR_GROUP = 16  # seeds at a time
 class Inferred(NamedTuple):
     logits: np.ndarray  # (seeds, windows, towers, classes)
     features: tuple[np.ndarray, ...]  # (seeds, windows, features) for each tower
-    weights: np.ndarray | None = None  # (seeds, windows, branches), if the fusion has any
+    weights: np.ndarray | None = None  # (seeds, windows, towers, sensors), as in `Outputs`
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,14 @@ class Ensemble:
 
     @property
     def places(self) -> list[int]:
-        """Of the finite seeds."""
+        """The positions of the seeds that did not diverge."""
         return np.flatnonzero(self.finite).tolist()
 
     def infer(self, denoised: np.ndarray, with_features: bool = True) -> Inferred:
-        """Runs every seed's network on (windows, sensors, length). Features can outweigh those."""
+        """Runs every seed's network on denoised (windows, sensors, length).
+
+        Set `with_features=False` to save memory: the features can be larger than the windows.
+        """
         chunks = self.preprocess.input_chunks(self.scalers, denoised)
         return infer(self.network, *self._placed, chunks, len(denoised), with_features)
 
@@ -89,6 +92,14 @@ def infer(
         rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk), once=brief)
         parts.append(seeds.gather([x if with_features else (x[0], (), x[2]) for x in rounds]))
     return Inferred(*jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts))
+
+
+def validate(network: Network, seeds: Seeds, variables: list[Variables], job: Job) -> np.ndarray:
+    """The loss and the accuracy (members, 2) on the job's validation set; NaN if it has none."""
+    if not len(labels := job.validation_labels):
+        return np.full((seeds.count, 2), np.nan)
+    outputs = infer(network, seeds, variables, job.validation, len(labels), with_features=False)
+    return softmax_scores(outputs.logits, labels)
 
 
 def infer_chunk(

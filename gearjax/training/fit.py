@@ -11,10 +11,11 @@ from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Scalers
 from gearjax.inputs.windows import FoldData
+from gearjax.runtime import devices, tracing
 from gearjax.runtime.console import Console
-from gearjax.training import loop
+from gearjax.training import methods
 from gearjax.training.ensemble import Ensemble
-from gearjax.training.loop import Progress
+from gearjax.training.learner import Job, Progress, Trained
 from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trial import Trial
 
@@ -42,7 +43,7 @@ def fit(
     training stops early, after that many epochs.
     """
     first, console = trials[0], console or Console(verbose=False)
-    data, steps, trainer = first.data, first.preprocess, first.trainer
+    data, steps, learner = first.data, first.preprocess, first.learner
     with console.stage("preparing"):
         if steps.rank is not None:
             console.say(f"{title}: denoising")
@@ -54,34 +55,40 @@ def fit(
         validation = list(steps.input_chunks(scalers, data.split(steps, "validation")))
 
     def by_trial(tree: Any) -> list[Any]:
-        starts = range(0, len(members), len(seeds))
+        starts = range(0, len(trials) * len(seeds), len(seeds))
         return [jax.tree.map(lambda x, at=at: x[at : at + len(seeds)], tree) for at in starts]
 
-    members = [(seed, trial.hyper) for trial in trials for seed in seeds]
-    group = first.settings.train.seed_group or loop.fitting_group(trainer, first.hyper, sources)
-    joined = jax.tree.map(lambda *each: np.concatenate(each), *resume) if resume else None
-    done = joined.history.shape[1] if joined else 0
-    with console.stage("training"), console.epochs(title, done, trainer.epochs) as report:
-        trained = loop.train(
-            trainer,
-            members,
-            group,
-            sources,
-            (validation, data.fold.validation.label),
-            joined,
-            lambda progress: save(by_trial(progress)),
-            report,
-            last_epoch,
+    done = resume[0].history.shape[1] if resume else 0
+    with console.stage("training"), console.epochs(title, done, learner.epochs) as report:
+        job = Job(
+            members=[trial.member(seed) for trial in trials for seed in seeds],
+            group=group_size(first),
+            sources=sources,
+            validation=validation,
+            validation_labels=data.fold.validation.label,
+            resume=jax.tree.map(lambda *each: np.concatenate(each), *resume) if resume else None,
+            last_epoch=last_epoch,
+            save=lambda progress: save(by_trial(progress)),
+            report=report,
         )
+        trained = by_trial(learner.fit(job))
     return [
         Fitted(
-            trial,
-            Ensemble(steps, trainer.network, scalers, own.variables, _finite(own)),
-            own.history,
-            own.seconds,
+            trial, Ensemble(steps, first.network, scalers, own.variables, _finite(own)), *own[1:]
         )
-        for trial, own in zip(trials, by_trial(trained), strict=True)
+        for trial, own in zip(trials, trained, strict=True)
     ]
+
+
+def group_size(trial: Trial) -> int:
+    """How many members share one `vmap`.
+
+    On a CPU it is one, which keeps its arrays in the cache. An accelerator takes as many as its
+    memory would hold even if no operation were fused and nothing were ever freed.
+    """
+    if trial.settings.train.seed_group or devices.on_cpu():
+        return trial.settings.train.seed_group or 1
+    return max(1, devices.free_memory() // max(map(tracing.written_bytes, trial.traced)))
 
 
 def make_sources(
@@ -113,9 +120,9 @@ def make_sources(
 
 def guesses(trial: Trial, scalers: Scalers) -> np.ndarray | None:
     """The method's class for each unlabelled window, or -1 for none; None if it never guesses."""
-    data, steps, method = trial.data, trial.preprocess, trial.trainer.make_method()
+    data, steps, method = trial.data, trial.preprocess, methods.make(trial.settings.train.method)
     target = data.fold.target
-    if not (target and trial.adapts and hasattr(method, "guess")):
+    if not (target and trial.adapts and isinstance(method, methods.Guessing)):
         return None
 
     def flattened(denoised: np.ndarray) -> np.ndarray:
@@ -146,7 +153,7 @@ def _about_guesses(data: FoldData, guessed: np.ndarray | None) -> Iterator[str]:
             yield f"{recording.name} is taken to be {data.fold.classes[label]}"
 
 
-def _finite(trained: loop.Trained) -> np.ndarray:
+def _finite(trained: Trained) -> np.ndarray:
     """(seeds,): whether the loss and the weights stayed finite."""
     arrays = [trained.history[..., 0], *jax.tree.leaves(trained.variables)]
     return np.all([np.isfinite(x).reshape(len(x), -1).all(1) for x in arrays], 0)

@@ -1,10 +1,14 @@
 """What a training minimises: the contract of a method, and the plain supervised one."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from gearjax.config.plugins import Part
 from gearjax.models.network import Outputs
 
 
@@ -40,12 +44,7 @@ class Step(NamedTuple):
 class Method(Protocol):
     """A class of pure functions. Its constructor takes the arguments in the config.
 
-    It may also have:
-
-    - `needs_target = True`, so that a fold with no unlabelled windows is refused.
-    - `guess(source, labels, target, recordings) -> (target windows,)` class indices, called once
-      before training, on the host. `source` and `target` are the views, flattened to (windows,
-      features); `recordings` says which one each target window is from.
+    With the attribute `needs_target = True`, it is refused on a fold with no unlabelled windows.
     """
 
     def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
@@ -53,6 +52,24 @@ class Method(Protocol):
 
     def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
         """The loss, the logits of `step.batch` for the training curve, and the next state."""
+
+
+@runtime_checkable
+class Guessing(Protocol):
+    """A method that also labels the unlabelled windows, once, before the training."""
+
+    def guess(
+        self, source: np.ndarray, labels: np.ndarray, target: np.ndarray, recordings: np.ndarray
+    ) -> np.ndarray:
+        """Returns a class index for each target window, or -1 to leave it out.
+
+        `source` and `target` are the views, flattened to (windows, features). `labels` are the
+        source's, and `recordings` says which recording each target window is from.
+        """
+
+
+def make(part: Part) -> Method:
+    return part.instance("a training method", "init", "loss")
 
 
 class Supervised:
@@ -64,3 +81,22 @@ class Supervised:
     def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
         logits = step.forward(step.batch).logits
         return step.supervised(logits, step.batch), logits, state
+
+
+class Both(NamedTuple):
+    """The source's batch and then the target's, run as one so that BatchNorm sees both."""
+
+    outputs: Outputs
+    weight: Array  # (2 * batch,): the source's sum to 1, and so do the target's
+    is_target: Array  # (2 * batch,)
+
+    @classmethod
+    def of(cls, step: Step) -> "Both":
+        assert step.target
+        joined = jax.tree.map(lambda *each: jnp.concatenate(each), step.batch, step.target)
+        weight = jnp.concatenate([x.weight / x.weight.sum() for x in (step.batch, step.target)])
+        return cls(step.forward(joined), weight, jnp.arange(len(weight)) >= len(weight) // 2)
+
+    @property
+    def source_logits(self) -> Array:
+        return jnp.split(self.outputs.logits, 2)[0]

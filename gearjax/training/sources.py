@@ -37,7 +37,9 @@ class Prepared(NamedTuple):
         present: Any = jax.ShapeDtypeStruct((rows, len(steps.sensors)), bool)
         return cls(Inputs(tuple(views), present))
 
-    def draw(self, indices: Array, key: Array, strengths: Strengths) -> Inputs:
+    def draw(
+        self, indices: Array, key: Array, strengths: Strengths, lost: Array | None = None
+    ) -> Inputs:
         return jax.tree.map(lambda x: x.at[indices].get(mode="promise_in_bounds"), self.inputs)
 
 

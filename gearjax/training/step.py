@@ -1,6 +1,7 @@
-"""Training for one seed, as pure functions. Every key derives from the seed and the epoch alone."""
+"""Gradient descent for one member, as pure functions. `seeds` maps them over many members."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,14 +10,23 @@ import jax.numpy as jnp
 import optax
 from flax.core import DenyList, meta
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from gearjax.models.network import LASTING, LOSSES, Outputs
-from gearjax.training import solving
+from gearjax.config.sections import Train
+from gearjax.models.network import LASTING, LOSSES, Network, Outputs
+from gearjax.training import methods
+from gearjax.training.learner import Hyper, Member, Variables, epoch_windows
 from gearjax.training.methods import Batch, Sizes, Step
 from gearjax.training.sources import Sources
-from gearjax.training.trainer import Hyper, Trainer
 
-Variables = dict[str, Any]  # "params", and collections such as "batch_stats"
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is compiled into a step. The settings that are traced come separately, as `Hyper`."""
+
+    network: Network
+    train: Train  # with the keys that `Hyper` holds at their defaults
+    conditions: int = 1  # how many operating conditions the data has
 
 
 class State(NamedTuple):
@@ -36,63 +46,67 @@ class Draw(NamedTuple):
     """What is random in one step."""
 
     indices: Array  # (batch,) of labelled windows
-    weight: Array  # (batch,)
+    weight: Array  # (batch,): 1, or 0 for the windows that only fill up an epoch's last batch
     key: Array
-    progress: Array
+    progress: Array  # the share of the training that is done
 
 
 @partial(jax.jit, static_argnums=0)
-def initialise(trainer: Trainer, member: tuple[Array, Hyper], sources: Sources) -> State:
-    """Fresh weights for a seed."""
-    seed, hyper = member
-    key, source = jax.random.fold_in(_key(seed), 0), sources.labelled
-    views = jax.eval_shape(source.windows.draw, jnp.zeros(1, "i4"), key, hyper.strengths).views
-    variables = meta.unbox(dict(trainer.network.lazy_init(key, views, mutable=LASTING)))
-    if trainer.network.last_layer == "discriminant":
-        known = [source]
-        if sources.target and hasattr(trainer.make_method(), "guess"):
-            known.append(sources.target)
-        own_key = jax.random.fold_in(key, 2)
-        variables["params"] = solving.solved(trainer, variables, known, hyper.strengths, own_key)
-    features = jax.eval_shape(trainer.network.apply, variables, views).features
+def initialise(recipe: Recipe, member: Member, sources: Sources) -> State:
+    """Draws the first weights of the network and of the training method."""
+    network, key, source = recipe.network, member.key(0), sources.labelled
+    draw = partial(source.windows.draw, jnp.zeros(1, "i4"), key, member.hyper.strengths)
+    views = jax.eval_shape(draw).views
+    variables = meta.unbox(dict(network.lazy_init(key, views, mutable=LASTING)))
+
+    features = jax.eval_shape(network.apply, variables, views).features
     sizes = Sizes(
         tuple(x.shape[1] for x in features),
-        trainer.network.classes,
-        trainer.conditions,
+        network.classes,
+        recipe.conditions,
         has_statistics=len(variables) > 1,
         learns_features=len(variables["params"]) > len(features),
     )
-    own = trainer.make_method().init(jax.random.fold_in(key, 1), sizes)
+    own = methods.make(recipe.train.method).init(jax.random.fold_in(key, 1), sizes)
     own_params, own_state = jax.tree.map(jnp.asarray, own)
-    optimizer = trainer.make_optimizer(hyper, len(source.label))
+    optimizer = make_optimizer(recipe.train, member.hyper, len(source.label))
     moments = optimizer.init((variables["params"], own_params))
-    return State(seed, variables, own_params, own_state, moments)
+    return State(jnp.asarray(member.seed), variables, own_params, own_state, moments)
 
 
-def draws(trainer: Trainer, seed: Array, epoch: Array, windows: int) -> Draw:
-    """An epoch's draws, each with an axis of steps. Fillers of the last batch weigh zero."""
-    order_key, step_key = jax.random.split(jax.random.fold_in(_key(seed), epoch + 1))
-    count = trainer.epoch_windows(windows)
-    size = min(trainer.batch_size, count)
-    steps = math.ceil(count / size)
-    places = jnp.arange(steps * size).reshape(steps, size)
-    return Draw(
-        jax.random.permutation(order_key, count)[places % count] % windows,
-        (places < count).astype("f4"),
-        jax.random.split(step_key, steps),
-        (epoch + jnp.arange(steps) / steps) / trainer.epochs,
-    )
+@partial(jax.jit, static_argnums=0)
+def train_epoch(
+    recipe: Recipe, current: tuple[State, Hyper], sources: Sources, epoch: Array
+) -> tuple[State, Array]:
+    """One pass over the training set. Returns the new state, and its mean [loss, accuracy]."""
+    (state, hyper), windows = current, len(sources.labelled.label)
+    optimizer = make_optimizer(recipe.train, hyper, windows)
+
+    def step(state: State, draw: Draw) -> tuple[State, Array]:
+        gradient = jax.grad(objective, has_aux=True)
+        gradients, (after, sums) = gradient(state.trained, recipe, state, hyper, sources, draw)
+        updates, moments = optimizer.update(gradients, state.optimizer, state.trained)
+        params, method_params = optax.apply_updates(state.trained, updates)
+        variables = after.variables | {"params": params}
+        return State(state.seed, variables, method_params, after.method_state, moments), sums
+
+    each = draws(recipe.train, Member(state.seed, hyper), epoch, windows)
+    state, sums = lax.scan(step, state, each)
+    return state, sums.sum(0) / epoch_windows(windows, recipe.train.min_epoch_windows)
 
 
 def objective(
     trained: tuple[Any, Any],
-    trainer: Trainer,
+    recipe: Recipe,
     state: State,
     hyper: Hyper,
     sources: Sources,
     draw: Draw,
 ) -> tuple[Array, tuple[State, Array]]:
-    """A step's loss at the parameters `trained`; also the next state, and [loss, hits] summed."""
+    """One step's loss at the parameters `trained`.
+
+    It also returns the state with its new running statistics, and the batch's [loss, hits] summed.
+    """
     data_key, dropout_key, method_key, pick_key, target_key = jax.random.split(draw.key, 5)
     batch = sources.labelled.batch(draw.indices, draw.weight, data_key, hyper.strengths)
     target = None
@@ -101,12 +115,13 @@ def objective(
         target = sources.target.batch(picks, jnp.ones(len(picks)), target_key, hyper.strengths)
 
     def supervised(logits: Array, batch: Batch) -> Array:
-        losses = trainer.losses(logits, batch.label, hyper.label_smoothing)
-        return jnp.sum(losses * batch.weight[:, None]) / batch.weight.sum()
+        each = losses(recipe.train.loss, logits, batch.label, hyper.label_smoothing)
+        return jnp.sum(each * batch.weight[:, None]) / batch.weight.sum()
 
-    forward = _Forward(trainer, state.variables | {"params": trained[0]}, hyper, dropout_key)
+    forward = _Forward(recipe, state.variables | {"params": trained[0]}, hyper, dropout_key)
     step = Step(batch, target, forward, supervised, method_key, draw.progress)
-    loss, logits, method_state = trainer.make_method().loss(trained[1], state.method_state, step)
+    method = methods.make(recipe.train.method)
+    loss, logits, method_state = method.loss(trained[1], state.method_state, step)
     loss += forward.sown_loss
 
     hits = jax.nn.softmax(logits).mean(1).argmax(-1) == batch.label
@@ -114,38 +129,57 @@ def objective(
     return loss, (state._replace(variables=forward.variables, method_state=method_state), sums)
 
 
-@partial(jax.jit, static_argnums=0)
-def train_epoch(
-    trainer: Trainer, member: tuple[State, Hyper], sources: Sources, epoch: Array
-) -> tuple[State, Array]:
-    """One pass over the training set. Returns the new state, and [loss, accuracy]."""
-    (state, hyper), windows = member, len(sources.labelled.label)
-    optimizer = trainer.make_optimizer(hyper, windows)
+def losses(kind: str, logits: Array, labels: Array, smoothing: ArrayLike) -> Array:
+    """(batch, towers) from (batch, towers, classes), since each tower has a loss of its own."""
+    targets = jnp.broadcast_to(jax.nn.one_hot(labels, logits.shape[-1])[:, None], logits.shape)
+    if kind == "cosine":
+        return optax.cosine_distance(logits, targets, epsilon=1e-6)
+    return optax.softmax_cross_entropy(logits, optax.smooth_labels(targets, smoothing))
 
-    def step(state: State, draw: Draw) -> tuple[State, Array]:
-        gradient = jax.grad(objective, has_aux=True)
-        gradients, (after, sums) = gradient(state.trained, trainer, state, hyper, sources, draw)
-        updates, moments = optimizer.update(gradients, state.optimizer, state.trained)
-        params, method_params = optax.apply_updates(state.trained, updates)
-        variables = after.variables | {"params": params}
-        return State(state.seed, variables, method_params, after.method_state, moments), sums
 
-    state, sums = lax.scan(step, state, draws(trainer, state.seed, epoch, windows))
-    return state, sums.sum(0) / trainer.epoch_windows(windows)
+def draws(train: Train, member: Member, epoch: Array, windows: int) -> Draw:
+    """Shuffles the windows for an epoch. Every field of the result has a first axis of steps."""
+    order_key, step_key = jax.random.split(member.key(epoch + 1))
+    count = epoch_windows(windows, train.min_epoch_windows)
+    size = min(train.batch_size, count)
+    steps = math.ceil(count / size)
+    places = jnp.arange(steps * size).reshape(steps, size)
+    return Draw(
+        jax.random.permutation(order_key, count)[places % count] % windows,
+        (places < count).astype("f4"),
+        jax.random.split(step_key, steps),
+        (epoch + jnp.arange(steps) / steps) / train.epochs,
+    )
+
+
+def make_optimizer(train: Train, hyper: Hyper, windows: int) -> optax.GradientTransformation:
+    """The config's optimiser with its schedule, for a training set of so many windows."""
+    batches = math.ceil(epoch_windows(windows, train.min_epoch_windows) / train.batch_size)
+    steps = train.epochs * batches
+    cosine = optax.warmup_cosine_decay_schedule(0.0, 1.0, steps // 20, steps)
+
+    def rate(step: Any) -> Array:
+        shape = cosine(step) if train.schedule == "cosine" else 1.0
+        # This is the decay of the Keras version that the papers used.
+        return hyper.learning_rate * shape / (1 + hyper.decay * step)
+
+    if train.optimizer.takes("weight_decay"):
+        return train.optimizer.call(rate, weight_decay=hyper.weight_decay)
+    return train.optimizer.call(rate)
 
 
 class _Forward:
-    """The network within one step. It gathers what its calls leave: statistics and sown losses."""
+    """Calls the network within one step, and collects its running statistics and sown losses."""
 
-    def __init__(self, trainer: Trainer, variables: Variables, hyper: Hyper, key: Array) -> None:
+    def __init__(self, recipe: Recipe, variables: Variables, hyper: Hyper, key: Array) -> None:
         self.variables, self.sown_loss = variables, jnp.zeros(())
-        self._trainer, self._hyper, self._key = trainer, hyper, key
+        self._recipe, self._hyper, self._key = recipe, hyper, key
 
     def __call__(self, batch: Batch, track: bool = True) -> Outputs:
         params, inputs = self.variables["params"], batch.inputs
-        if self._trainer.precision == "bfloat16":
+        if self._recipe.train.precision == "bfloat16":
             params, inputs = _cast((params, inputs), jnp.bfloat16)
-        outputs, written = self._trainer.network.apply(
+        outputs, written = self._recipe.network.apply(
             self.variables | {"params": params},
             inputs,
             batch.present,
@@ -164,8 +198,3 @@ class _Forward:
 
 def _cast(tree: Any, dtype: Any) -> Any:
     return jax.tree.map(lambda x: x.astype(dtype) if jnp.issubdtype(x, jnp.floating) else x, tree)
-
-
-def _key(seed: Array) -> Array:
-    # Named outright: under vmap, the draws of an "rbg" key would depend on the seed's neighbours.
-    return jax.random.key(seed, impl="threefry2x32")

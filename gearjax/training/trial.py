@@ -1,4 +1,4 @@
-"""One training: a variant's settings on one fold of its data."""
+"""A trial is one training: a variant's settings on one fold of its data."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from gearjax.config.sections import Settings
 from gearjax.data.splits import Fold, Windows
@@ -14,12 +15,13 @@ from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.inputs.windows import FoldData
-from gearjax.models import Network, build
-from gearjax.models.outline import Layer
+from gearjax.models import Network, build, layer_table
 from gearjax.runtime import tracing
-from gearjax.training import ensemble, step
+from gearjax.training import ensemble
+from gearjax.training.descent import GradientDescent
+from gearjax.training.discriminant import ClosedForm
+from gearjax.training.learner import Hyper, Learner, Member
 from gearjax.training.sources import Prepared, Source, Sources
-from gearjax.training.trainer import Hyper, Trainer
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +38,22 @@ class Trial:
         return Preprocess.of(self.settings, self.data.dataset.sensors)
 
     @cached_property
-    def trainer(self) -> Trainer:
-        return Trainer.of(self.settings, len(self.fold.classes), len(self.data.conditions))
+    def network(self) -> Network:
+        return build.network(self.settings, len(self.preprocess.sensors), len(self.fold.classes))
 
     @cached_property
-    def hyper(self) -> Hyper:
-        return Hyper.of(self.settings)
+    def learner(self) -> Learner:
+        if self.settings.model.last_layer == "dense":
+            return GradientDescent.of(self.settings, self.network, len(self.data.conditions))
+        learnt = [x.name for x in self.layers if x.parameters and not x.name.startswith("logits")]
+        return ClosedForm.of(self.settings, self.network, learnt)
 
-    @cached_property
-    def layers(self) -> tuple[Layer, ...]:
-        return _layers(self.trainer.network, self.preprocess)
+    def member(self, seed: int) -> Member:
+        return Member(np.int32(seed), Hyper.of(self.settings))
+
+    @property
+    def layers(self) -> tuple[layer_table.Layer, ...]:
+        return layer_table.trace(self.network, *self.preprocess.shapes())
 
     @property
     def parameters(self) -> int:
@@ -58,22 +66,27 @@ class Trial:
 
     @property
     def state_bytes(self) -> int:
-        """Of one seed: its weights, Adam's two moments, and the next value of each."""
+        """What one seed holds: its weights, Adam's two moments, and the next value of each."""
         return 4 * 6 * self.parameters
 
     @property
     def program(self) -> Hashable:
         """On one fold, trials with equal programs differ only in `Hyper` and train together."""
         augment, group = self.settings.augment, self.settings.train.seed_group
-        return self.preprocess, self.trainer, augment.active, augment.crop, group
+        return self.preprocess, self.learner, augment.active, augment.crop, group
 
     @cached_property
-    def operations(self) -> str:
-        """A digest of all that JAX traces for this trial, from the shapes of its data alone."""
-        leaves, structure = jax.tree.flatten(self.source_shapes())
+    def traced(self) -> list[ClosedJaxpr]:
+        """One seed's training and inference, as JAX traces them from the shapes of the data."""
         fix = "A plug-in must also run with train=True, and have a gradient."
         with blaming("The training cannot be traced", fix):
-            return _operations(self.trainer, self.preprocess, structure, *leaves)
+            programs = self.learner.trace(self.member(0), self.source_shapes())
+        return [*(x.jaxpr for x in programs), ensemble.traced(self.network, self.preprocess)[0]]
+
+    @property
+    def operations(self) -> str:
+        """A digest of all that is traced."""
+        return tracing.operations(*self.traced)
 
     def source_shapes(self) -> Sources:
         """The shapes of what `fit` draws its batches from."""
@@ -88,17 +101,3 @@ class Trial:
 
         target = self.fold.target
         return Sources(source(self.fold.train), source(target) if target and self.adapts else None)
-
-
-@tracing.cached
-def _layers(network: Network, preprocess: Preprocess) -> tuple[Layer, ...]:
-    return build.layers(network, preprocess.shapes())
-
-
-@tracing.cached
-def _operations(trainer: Trainer, preprocess: Preprocess, structure: Any, *leaves: Any) -> str:
-    sources, hyper, number = structure.unflatten(leaves), Hyper.of(Settings()), np.int32(0)
-    start = step.initialise.trace(trainer, (number, hyper), sources)
-    epoch = step.train_epoch.trace(trainer, (start.out_info, hyper), sources, number)
-    inference = ensemble.traced(trainer.network, preprocess)[0]
-    return tracing.operations(start.jaxpr, epoch.jaxpr, inference)

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from gearjax.config.sections import Augment, Model
+from gearjax.config.sections import Augment, ModelSection
 from gearjax.inputs.augmentation import Augmented, Kinds, Strengths
 from gearjax.inputs.preprocess import Preprocess, Scalers
 
@@ -13,7 +13,7 @@ def drawn(samples, indices, kinds=None, **options):
     scalers = Scalers(np.ones((2, 1)), [0.0], [1.0])
     starts, blocks = np.array([0, 236, 300]), np.array([[0, 300], [0, 300], [300, 364]])
     noise = np.random.default_rng(1).normal(size=9999)
-    steps, kinds = Preprocess((0, 1), 64, None, Model().views), kinds or Kinds.of([augment])
+    steps, kinds = Preprocess((0, 1), 64, None, ModelSection().views), kinds or Kinds.of([augment])
     source = Augmented(steps, kinds, samples, starts, blocks, noise, scalers)
     inputs = jax.jit(Augmented.draw)(source, indices, jax.random.key(0), Strengths.of(augment))
     windows = np.asarray(inputs.views[0][..., 0])

@@ -11,6 +11,7 @@ from gearjax.config import dotted, variants
 from gearjax.errors import InputError
 from gearjax.evaluation import decisions
 from gearjax.models.fusions import Attention, Gating
+from gearjax.models.network import Branch
 
 
 @pytest.mark.parametrize("time", [(), (3,)])
@@ -32,10 +33,12 @@ def test_a_silent_branch_has_no_say(random, fusion, time):
 
 @pytest.mark.parametrize("fusion", [Gating(), Attention()])
 def test_a_fusion_stands_before_the_gru(fusion):
-    network = gearjax.models.Network(4, (None,), "feature", fusion, gearjax.models.GRU(5))
+    network = gearjax.models.Network(
+        4, tuple(Branch(0, (x,)) for x in range(3)), fusion, gearjax.models.GRU(5)
+    )
     views = [jax.ShapeDtypeStruct((7, 3, 16, 2), "f4")]
     outputs, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), views)
-    assert (outputs.logits.shape, outputs.weights.shape) == ((7, 1, 4), (7, 3))
+    assert (outputs.logits.shape, outputs.weights.shape) == ((7, 1, 4), (7, 1, 3))
 
 
 @pytest.fixture

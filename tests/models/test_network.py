@@ -6,14 +6,19 @@ import pytest
 import gearjax
 from gearjax.config import dotted
 from gearjax.inputs.preprocess import Preprocess
-from gearjax.models import build
-from gearjax.training.trainer import Trainer
+from gearjax.models import build, layer_table
+from gearjax.models.network import Branch
+from gearjax.training import step
 
 
 def built(study, sensors, **changes):
     settings = dotted.changed(dotted.checked(gearjax.load_config(study)), changes)
     steps = Preprocess.of(settings, [f"s{i}" for i in range(sensors)])
-    return build.network(settings.model, 4), steps.shapes()
+    return build.network(settings, sensors, 4), steps.shapes()
+
+
+def parameters(network, views):
+    return sum(layer.parameters for layer in layer_table.trace(network, *views))
 
 
 def stage_widths(network, views):
@@ -29,14 +34,14 @@ def test_pcnn_gru_has_the_papers_shapes():
         "temporal layer": 32 * 16,
         "dense layer": 32,
     }
-    assert build.parameter_count(*model) == 48276
+    assert parameters(*model) == 48276
     assert stage_widths(*built("pcnn_gru", 5))["encoder"] == 32 * 5 * 64
 
 
 def test_the_fusion_cnn_has_the_papers_shapes():
     model = built("fusion", 1)
     assert stage_widths(*model) == {"input": 1024 + 64 * 64, "encoder": 2304, "dense layer": 128}
-    assert build.parameter_count(*model) == 297408
+    assert parameters(*model) == 297408
 
 
 @pytest.mark.parametrize(
@@ -52,15 +57,14 @@ def test_the_fusion_level_is_where_branches_meet(level, encoders, towers):
 
 
 def test_decision_level_towers_learn_apart(random):
-    network = gearjax.models.Network(4, (None,), "decision", hidden=3)
+    network = gearjax.models.Network(4, (Branch(0, (0,)), Branch(0, (1,), tower=1)), hidden=3)
     x = random.normal(size=(8, 2, 16, 1)).astype("f4")
-    trainer = Trainer.of(dotted.checked({}), 4)
     variables = network.init(jax.random.key(0), [x])
 
     @jax.jit
     @jax.grad
     def gradient(variables, x):
-        return trainer.losses(network.apply(variables, [x]).logits, jnp.arange(8) % 4, 0).sum()
+        return step.losses("", network.apply(variables, [x]).logits, jnp.arange(8) % 4, 0).sum()
 
     before, after = (
         gradient(variables, x * np.reshape(gains, (2, 1, 1)))["params"]

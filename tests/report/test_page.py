@@ -17,7 +17,7 @@ from gearjax.inputs import preprocess
 from gearjax.report import output, page, result_figures, signal_figures
 from gearjax.report.findings import Findings
 from gearjax.report.style import Subject
-from gearjax.training import loop
+from gearjax.training.descent import GradientDescent
 
 FIGURES = "confusion curves seeds snr spectra stft tsne variants waveforms".split()
 
@@ -125,7 +125,7 @@ def test_another_variant_is_drawn_without_training(tiny, tmp_path, monkeypatch, 
     # The real denoiser takes long to compile.
     monkeypatch.setattr(preprocess, "hankel_denoise", lambda windows, rank: windows / 2)
     run = gearjax.run(study, tmp_path, recordings=recordings, verbose=False, report=False)
-    monkeypatch.delattr(loop, "train")
+    monkeypatch.delattr(GradientDescent, "fit")
     with pytest.raises(gearjax.InputError, match="Did you mean plain"):
         gearjax.redraw(run, ["plane"])
 

@@ -13,7 +13,7 @@ from gearjax.datasets.simulated import simulated
 from gearjax.runs import directories
 from gearjax.runs.blocks import Block
 from gearjax.runs.records import FORMAT
-from gearjax.training import loop
+from gearjax.training.descent import GradientDescent
 
 QUIET = dict(verbose=False, report=False)
 
@@ -60,7 +60,7 @@ def test_a_second_process_is_refused(copy, command, tiny_flags):
 
 def test_finished_variants_are_not_trained_again(tiny, copy, monkeypatch):
     before = contents(copy)
-    monkeypatch.delattr(loop, "train")
+    monkeypatch.delattr(GradientDescent, "fit")
     gearjax.run(tiny(), copy, **QUIET)
     assert contents(copy) == before
 

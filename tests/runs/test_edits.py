@@ -14,6 +14,7 @@ from gearjax.experiment import replay
 from gearjax.inputs import views
 from gearjax.runs import directories, fingerprints
 from gearjax.runtime import tracing
+from gearjax.training import step
 
 QUIET = dict(verbose=False, report=False)
 HELPER = """
@@ -149,7 +150,7 @@ def test_rounding_and_another_release_are_no_edit(study, trained, edit, monkeypa
 def test_an_edit_shows_in_the_numbers_after_an_upgrade_too(study, trained, edit, monkeypatch):
     edit("INITIALISER = nn.initializers.zeros")
     monkeypatch.setattr(jax, "__version__", "100")
-    with pytest.raises(InputError, match="other losses in training"):
+    with pytest.raises(InputError, match="other scores in training"):
         gearjax.run(study, trained, **QUIET)
 
 
@@ -189,7 +190,7 @@ def edited_gearjax(monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "name", "code", "change"),
     [
-        (views, "waveform", lambda x: x[..., ::-1, None], "(operations|losses)"),
+        (views, "waveform", lambda x: x[..., ::-1, None], "(operations|scores)"),
         (svc.Svc, "scores", lambda *x, old=svc.Svc.scores: -old(*x), "validation scores"),
     ],
     ids=["view", "head"],
@@ -217,13 +218,13 @@ def test_a_sweep_is_traced_and_replayed_once(study, tmp_path, monkeypatch):
     sweep = dotted.changed(
         dotted.checked(study), {"variants": gearjax.sweep({"train.decay": range(3)})}
     )
-    digests, operations = [], tracing.operations
-    monkeypatch.setattr(tracing, "operations", lambda *x: digests.append(0) or operations(*x))
+    traces, draws = [], step.draws
+    monkeypatch.setattr(step, "draws", lambda *x: traces.append(0) or draws(*x))
     gearjax.run(sweep, tmp_path, **QUIET)
     replays, fit = [], replay.fit
     monkeypatch.setattr(replay, "fit", lambda *x, **y: replays.append(0) or fit(*x, **y))
     gearjax.run(sweep, tmp_path, **QUIET)
-    assert (len(digests), len(replays)) == (2, 1)
+    assert (len(traces), len(replays)) == (2, 1)
 
 
 def test_a_sketch_keeps_distances(random):

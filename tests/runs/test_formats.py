@@ -15,7 +15,7 @@ from gearjax.report import page, spreadsheets
 from gearjax.runs import directories
 from gearjax.runs.records import FORMAT
 from gearjax.runs.run import Run
-from gearjax.training import loop
+from gearjax.training.descent import GradientDescent
 
 QUIET = dict(verbose=False, report=False)
 STORED = Path(__file__).parent.parent / "stored"
@@ -76,13 +76,13 @@ def test_a_stored_run_is_found_and_takes_a_test_without_training(stored, tmp_pat
 def test_an_unfinished_format_1_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     run = Run(shutil.copytree(STORED / "stopped1", tmp_path / "run"))
     assert_holds(run.results, STORED / "stopped1/results.csv")
-    train, resumed = loop.train, []
+    train, resumed = GradientDescent.fit, []
 
-    def watched(*arguments):
-        resumed.extend(x.history.shape[1] for x in arguments if isinstance(x, loop.Progress))
-        return train(*arguments)
+    def watched(learner, job):
+        resumed.extend([job.resume.history.shape[1]] if job.resume else [])
+        return train(learner, job)
 
-    monkeypatch.setattr(loop, "train", watched)
+    monkeypatch.setattr(GradientDescent, "fit", watched)
     run = gearjax.run(run.directory, run.directory, **QUIET)
     assert resumed == [1]
     assert_holds(run.results, STORED / "stopped1_finished.csv", atol=1e-4)

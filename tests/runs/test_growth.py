@@ -11,7 +11,7 @@ from gearjax import InputError
 from gearjax.config import dotted
 from gearjax.runs import directories, files, growth, identity
 from gearjax.runs.run import Run
-from gearjax.training import loop
+from gearjax.training.descent import GradientDescent
 
 QUIET = dict(verbose=False, report=False)
 
@@ -19,13 +19,13 @@ QUIET = dict(verbose=False, report=False)
 @pytest.fixture
 def trained(monkeypatch):
     """The seeds of each training."""
-    train, calls = loop.train, []
+    train, calls = GradientDescent.fit, []
 
-    def watched(trainer, members, *others):
-        calls.append([seed for seed, _ in members])
-        return train(trainer, members, *others)
+    def watched(learner, job):
+        calls.append([member.seed for member in job.members])
+        return train(learner, job)
 
-    monkeypatch.setattr(loop, "train", watched)
+    monkeypatch.setattr(GradientDescent, "fit", watched)
     return calls
 
 

@@ -12,11 +12,8 @@ from gearjax.errors import InputError
 from gearjax.experiment import plan
 from gearjax.models.network import Outputs
 from gearjax.training import fit
-from gearjax.training.adaptation import mmd
-from gearjax.training.adaptation.adabn import AdaBn
-from gearjax.training.adaptation.cdan import Cdan
-from gearjax.training.adaptation.dann import Dann
-from gearjax.training.adaptation.matching import Matching
+from gearjax.training.alignment import AdaBn, Cdan, Dann, discrepancy
+from gearjax.training.matching import Matching
 from gearjax.training.methods import Batch, Sizes, Step
 
 STUDY = {
@@ -69,7 +66,7 @@ def test_all_pairs_share_one_compilation(crop):
     for trial in trials(recordings(), changes | {"train.method": "mmd", "model.hidden": 2}):
         scalers = trial.preprocess.fit(trial.data.split(trial.preprocess, "train"))
         leaves, structure = jax.tree.flatten(fit.make_sources([trial], scalers))
-        programs.append((trial.trainer, structure, *((x.shape, x.dtype) for x in leaves)))
+        programs.append((trial.learner, structure, *((x.shape, x.dtype) for x in leaves)))
     assert (len(programs), len(set(programs))) == (4, 1)
 
 
@@ -112,7 +109,7 @@ def test_the_discrepancy_is_the_textbook_one(random):
             np.exp(-cdist(a, b, "sqeuclidean") / scale / 2.0**k) for k in range(-2, 3)
         ).mean()
 
-    found = mmd.discrepancy(both, np.repeat([1 / 6, -1 / 6], 6))
+    found = discrepancy(both, np.repeat([1 / 6, -1 / 6], 6))
     assert found == pytest.approx(kernel(x, x) + kernel(y, y) - 2 * kernel(x, y), rel=1e-4)
 
 

@@ -3,9 +3,9 @@ import numpy as np
 
 from gearjax.config import dotted, variants
 from gearjax.evaluation import tests
-from gearjax.evaluation.evaluate import evaluate
+from gearjax.evaluation.evaluate import evaluate, fit_head, validate
 from gearjax.experiment import plan
-from gearjax.training import ensemble, loop
+from gearjax.training import descent, ensemble
 from gearjax.training.fit import fit
 
 
@@ -19,10 +19,10 @@ def test_each_seed_keeps_its_best_epoch_also_after_a_stop(tiny, monkeypatch):
     scripted = np.array([[[1, 0.9], [2, 0.7]], [[0, 0.5], [1, 0.7]], [[0, 0.6], [3, 0.7]]])
     epochs = iter([*scripted, *scripted[1:]])
     monkeypatch.setattr(ensemble, "softmax_scores", lambda *_: next(epochs))
-    monkeypatch.setattr(loop, "_SAVING_SHARE", np.inf)
+    monkeypatch.setattr(descent, "_SAVING_SHARE", np.inf)
     trial, saved = trial_of(tiny(train__select="best")), []
     (whole,) = fit(trial, seeds=range(2), save=saved.extend)
-    for path, kept in loop.by_path(whole.ensemble.variables).items():
+    for path, kept in descent.by_path(whole.ensemble.variables).items():
         by_epoch = [x.state[f"variables|{path}"] for x in saved]
         np.testing.assert_array_equal(kept, [by_epoch[0][0], by_epoch[1][1]])
     (resumed,) = fit(trial, seeds=range(2), resume=saved[:1])
@@ -32,7 +32,7 @@ def test_each_seed_keeps_its_best_epoch_also_after_a_stop(tiny, monkeypatch):
 def test_validation_scores_are_those_of_the_variants_own_head(tiny):
     trial = trial_of(tiny(model__classifier="svc"))
     (fitted,) = fit(trial, seeds=range(2))
-    scores = evaluate(fitted, tests.Test("clean")).metrics
+    _, scores = validate(fitted, fit_head(fitted, trial.settings.head))
     np.testing.assert_allclose(scores["validation_loss"], fitted.history[:, -1, 2], rtol=1e-5)
     object.__setattr__(trial.data.fold, "test", trial.data.fold.validation)
     as_test = evaluate(fitted, tests.Test("validation")).metrics

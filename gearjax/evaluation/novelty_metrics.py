@@ -27,7 +27,7 @@ _STRETCH_SECONDS = 0.5
 _STRETCH_WINDOWS = 16  # where the rate is not known
 
 
-class Subject(NamedTuple):
+class ReferenceKey(NamedTuple):
     """All that a reference depends on. Trials that agree in it share one."""
 
     data: FoldData
@@ -36,20 +36,20 @@ class Subject(NamedTuple):
     adapted: tuple[int, ...] = ()  # a class for each unlabelled window that the model learnt from
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "Subject":
+    def of(cls, fitted: Fitted) -> "ReferenceKey":
         trial = fitted.trial
         sensors, gain_db = trial.preprocess.sensors, trial.settings.augment.gain_db
         return cls(trial.data, sensors, gain_db, _adapted(fitted))
 
 
 @dataclass(frozen=True, eq=False)
-class Screening:
-    subject: Subject
+class NoveltyMetrics:
+    key: ReferenceKey
     _metrics: dict[int, dict[str, float]] = field(default_factory=dict, init=False)
 
     @cached_property
     def reference(self) -> Reference:
-        data, _, gain_db, adapted = self.subject
+        data, _, gain_db, adapted = self.key
 
         def examples(windows: Windows) -> list[Example]:
             each = _by_recording(windows, data.window)
@@ -76,10 +76,10 @@ class Screening:
 
     @property
     def _strangers(self) -> Windows | None:
-        return self.subject.data.fold.strangers
+        return self.key.data.fold.strangers
 
     def _measure(self, trial: Trial, test: Test) -> dict[str, float]:
-        data = self.subject.data
+        data = self.key.data
         samples = perturbed(trial, test) if test.perturb else None
         known = self._profiles(data.fold.test, _by_recording(data.fold.test, data.window), samples)
         metrics = dict(known_rejected=self._share_unknown(known))
@@ -96,7 +96,7 @@ class Screening:
         self, windows: Windows, groups: list[np.ndarray], samples: np.ndarray | None = None
     ) -> list[Profile]:
         """One for each group of indices. `samples` stand in for those of `windows`."""
-        data, sensors, *_ = self.subject
+        data, sensors, *_ = self.key
 
         def profile(group: np.ndarray) -> Profile:
             chosen = group[profiles.spaced(len(group))]

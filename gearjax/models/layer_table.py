@@ -1,12 +1,15 @@
 """A network's layers, with their outputs and parameters, from one trace of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 
+from gearjax.errors import blaming
 from gearjax.models.conv import ConvPool
+from gearjax.models.network import Network
+from gearjax.runtime import tracing
 
 Path = tuple[str, ...]
 
@@ -18,8 +21,12 @@ class Layer(NamedTuple):
     parameters: int
 
 
-def trace(network: nn.Module, views: Sequence[jax.ShapeDtypeStruct]) -> tuple[Layer, ...]:
-    """The inputs, the network's parts, and their own parts, in the order in which they end."""
+@tracing.cached
+def trace(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Layer, ...]:
+    """Lists the inputs, the network's parts and their own parts, in the order in which they end.
+
+    It runs nothing, but it does show whether the parts fit together.
+    """
     called: dict[Path, Layer] = {}
 
     def record(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
@@ -33,17 +40,23 @@ def trace(network: nn.Module, views: Sequence[jax.ShapeDtypeStruct]) -> tuple[La
             called[module.path] = Layer("/".join(module.path), type(module).__name__, shape, 0)
         return output
 
-    with nn.intercept_methods(record):
+    fix = (
+        "Check the model's parts: encoders and temporal layers are called as module(x, train=...), "
+        "and a fusion as module(branches, present, train=...)."
+    )
+    with blaming("The model does not fit its input", fix), nn.intercept_methods(record):
         variables = jax.eval_shape(lambda *x: network.init(*x), jax.random.key(0), views)
     counts = dict.fromkeys(called, 0)
     for keys, array in jax.tree.leaves_with_path(nn.unbox(variables["params"])):
         path = tuple(key.key for key in keys[:2])
         counts[path if path in called else path[:1]] += array.size
 
+    towers = {branch.tower for branch in network.branches}
     layers = [Layer("input", "", x.shape[1:], 0) for x in views]
     for path, layer in called.items():
         # A part that only passes on the output of its last layer has nothing to add.
         repeats = layers[-1].name.startswith(f"{layer.name}/") and layers[-1].shape == layer.shape
-        if counts[path] or not repeats:
+        joins_nothing = layer.kind == "Concatenate" and len(towers) == len(network.branches)
+        if counts[path] or not (repeats or joins_nothing):
             layers.append(layer._replace(parameters=counts[path]))
     return tuple(layers)

@@ -15,8 +15,7 @@ from jax import Array
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from gearjax.training.adaptation.alignment import Both
-from gearjax.training.methods import Step, Supervised
+from gearjax.training.methods import Both, Step, Supervised
 
 _DAMPED = 32  # directions in which the windows of one state vary most
 _APART = 0.1  # of the usual squared distance from a class to its nearest, for any two groups

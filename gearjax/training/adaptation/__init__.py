@@ -1,1 +1,0 @@
-"""Methods that also learn from unlabelled windows of a new condition, one to a file."""

@@ -1,0 +1,164 @@
+"""Fits in closed form: a shrunk linear discriminant of the views of augmented windows.
+
+Gradient descent stops at the few features that part the training classes, and those are often
+lines of the training speeds. A discriminant weighs all the evidence, so it holds better at a new
+speed.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+from jax.scipy.sparse.linalg import cg
+
+from gearjax.config.sections import Settings
+from gearjax.errors import InputError
+from gearjax.models import Network
+from gearjax.training import ensemble, methods
+from gearjax.training.learner import Job, Member, Trained, Variables, epoch_windows, stacked
+from gearjax.training.seeds import Seeds
+from gearjax.training.sources import Prepared, Source, Sources
+
+# The model of all sensors draws this many epochs' worth of windows, up to the limit. The models for
+# a lost sensor share the same number between them.
+_EPOCHS, MOST_WINDOWS = 4, 12288
+_BATCH = 64
+_SHRINKAGE = 0.6  # each feature's variance within a class is raised by this share
+_ITERATIONS = 40
+_LOGIT_SPREADS = np.geomspace(0.1, 30, 41, dtype="f4")  # among which the temperature is chosen
+
+_product = partial(jnp.matmul, precision="highest")
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    network: Network
+    min_epoch_windows: int = 0
+    epochs = 1
+
+    @classmethod
+    def of(cls, settings: Settings, network: Network, learnt_layers: list[str]) -> "ClosedForm":
+        """`learnt_layers` names the network's layers that have weights, but for the last."""
+        method = settings.train.method
+        if learnt_layers:
+            raise InputError(
+                "model.last_layer=discriminant solves for the last layer alone, so "
+                f"{learnt_layers[0]} would keep its random weights. Set model.last_layer=dense and "
+                "more train.epochs, or leave out the encoder and the hidden layer."
+            )
+        if method.name != "supervised" and not isinstance(methods.make(method), methods.Guessing):
+            raise InputError(
+                f"train.method={method.name} needs gradient descent, and the discriminant takes "
+                "its views as they are. Set train.method=matching, or model.last_layer=dense."
+            )
+        return cls(network, settings.train.min_epoch_windows)
+
+    def trace(self, member: Member, sources: Sources) -> list[jax.stages.Traced]:
+        return [solve.trace(self, member, sources)]
+
+    def fit(self, job: Job) -> Trained:
+        # With nothing to augment, every seed would find the same weights, so one solves for all.
+        is_fixed = isinstance(job.sources.labelled.windows, Prepared)
+        keys = [np.hstack(jax.tree.leaves(x.hyper if is_fixed else x)) for x in job.members]
+        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+        members = [job.members[index] for index in firsts]
+        members = [x._replace(seed=np.int32(0)) for x in members] if is_fixed else members
+
+        seeds, started = Seeds(len(members), job.group, all_hosts=True), time.perf_counter()
+        solved = seeds.map(solve, self, seeds.scatter(stacked(members)), seeds.share(job.sources))
+        validated = ensemble.validate(self.network, seeds, [x for x, _ in solved], job)
+        variables, scores = seeds.gather(solved)
+        history = np.hstack([scores, validated])[copies, None]
+        job.report(history)
+        seconds = np.full(len(copies), (time.perf_counter() - started) / len(copies))
+        return Trained(jax.tree.map(lambda x: x[copies], variables), history, seconds)
+
+
+@partial(jax.jit, static_argnums=0)
+def solve(learner: ClosedForm, member: Member, sources: Sources) -> tuple[Variables, Array]:
+    """One member's variables, and their [loss, accuracy] on the windows that were drawn.
+
+    A target source counts as labelled here: its labels are the method's guesses.
+    """
+    network, known = learner.network, [x for x in sources if x is not None]
+    keys = jax.random.split(jax.random.fold_in(member.key(0), 2), len(known))
+    windows = epoch_windows(len(sources.labelled.label), learner.min_epoch_windows)
+    total = min(_EPOCHS * windows, MOST_WINDOWS)
+    strengths = member.hyper.strengths._replace(drop_sensor=0.0)
+
+    def solve_case(count: int, lost: Array | None = None) -> list[tuple[Array, Array, Array]]:
+        """Each tower's kernel, bias and scores, with the sensor `lost` silenced if one is given."""
+
+        def features(source: Source, draw: tuple[Array, Array]) -> tuple[Array, ...]:
+            inputs = source.windows.draw(*draw, strengths, lost)
+            outputs: Any = network.init_with_output(draw[1], *inputs)[0]  # no weight matters here
+            return outputs.features
+
+        drawn = []
+        for source, key in zip(known, keys, strict=True):
+            labels = jnp.asarray(source.label)
+            draws = _balanced(labels, network.classes, count // len(known), key)
+            drawn.append((lax.map(partial(features, source), draws), labels[draws[0]]))
+        towers, labels = jax.tree.map(lambda *each: jnp.concatenate(each), *drawn)
+        targets = jax.nn.one_hot(labels.ravel(), network.classes)
+        rows = [x.reshape(len(targets), -1) for x in towers]
+        smoothed = optax.smooth_labels(targets, member.hyper.label_smoothing)
+        return [_tempered(x, smoothed, *_discriminant(x, targets)) for x in rows]
+
+    cases = jax.tree.map(lambda x: x[None], solve_case(total))
+    if sensors := network.lost_sensors:
+        without_one = lax.map(partial(solve_case, total // sensors), jnp.arange(sensors))
+        cases = jax.tree.map(lambda *each: jnp.concatenate(each), cases, without_one)
+    params = {f"logits_{i}": dict(kernel=x[0], bias=x[1]) for i, x in enumerate(cases)}
+    return {"params": params}, jnp.stack([scores[0] for _, _, scores in cases]).mean(0)
+
+
+def _balanced(labels: Array, classes: int, count: int, key: Array) -> tuple[Array, Array]:
+    """Draws indices (batches, batch) that favour no class, and a key for each batch."""
+    batches, (pick_key, draw_key) = math.ceil(max(count, 1) / _BATCH), jax.random.split(key)
+    chances = 1 / jnp.bincount(labels, length=classes)[labels]
+    indices = jax.random.choice(pick_key, len(labels), (batches, _BATCH), p=chances / chances.sum())
+    return indices, jax.random.split(draw_key, batches)
+
+
+def _discriminant(x: Array, targets: Array) -> tuple[Array, Array]:
+    """The kernel and the bias, from (windows, features) and one-hot (windows, classes).
+
+    The covariance would grow with the square of the number of sensors. Conjugate gradients need
+    only its products, so it is never built.
+    """
+    means = _product(targets.T, x) / targets.sum(0).clip(1)[:, None]
+    scatter = (x - _product(targets, means)) / math.sqrt(len(x))
+    variance = jnp.sum(scatter**2, 0)
+    # The floor is for constant features: those of a lost sensor, or of a class with one window.
+    variance += 1e-4 * (variance + means.var(0)).mean() + 1e-12
+    centre = means.mean(0)
+
+    def covariance(rows: Array) -> Array:
+        return _product(_product(rows, scatter.T), scatter) + _SHRINKAGE * variance * rows
+
+    rows, _ = cg(
+        covariance, means - centre, tol=1e-3, maxiter=_ITERATIONS, M=lambda x: x / variance
+    )
+    return rows.T, -jnp.sum(rows * (means + centre), 1) / 2
+
+
+def _tempered(x: Array, targets: Array, kernel: Array, bias: Array) -> tuple[Array, Array, Array]:
+    """Scales the weights for the least cross-entropy, as a Gaussian's own odds are far too sure.
+
+    Returns them, and their [loss, accuracy] on (windows, features) with (windows, classes).
+    """
+    logits = x @ kernel + bias
+    scales = _LOGIT_SPREADS / jnp.maximum(logits.std(1).mean(), 1e-6)
+    losses = jax.vmap(lambda scale: optax.softmax_cross_entropy(scale * logits, targets).mean())(
+        scales
+    )
+    scale, accuracy = scales[losses.argmin()], jnp.mean(logits.argmax(1) == targets.argmax(1))
+    return scale * kernel, scale * bias, jnp.stack([losses.min(), accuracy])
