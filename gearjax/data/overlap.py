@@ -12,7 +12,6 @@ from gearjax.data import search, sensors
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
-_SEARCHED = 2  # sensors; a second, in case the first is a reference that only repeats itself
 _NEARLY_ALL = 0.95
 _PATIENCE = 4  # false matches after which a recording is taken to be periodic
 
@@ -37,7 +36,7 @@ def find(recordings: Sequence[Recording]) -> dict[int, Place]:
     for first, second in _identical(recordings):
         timelines.join(first, second, 0)
     with threadpool_limits(1):
-        for sensor in range(min(_SEARCHED, len(recordings[0].signal))):
+        for sensor in range(len(recordings[0].signal)):
             _join_matches([x.signal[sensor] for x in recordings], timelines)
     return timelines.places()
 

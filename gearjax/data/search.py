@@ -98,9 +98,12 @@ def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool
     changes = min(np.count_nonzero(np.diff(x)) for x in (a, b))
     if len(a) < _SHORTEST or changes < _FEWEST_CHANGES:
         return False
+    # A click that two recordings both picked up is loud, and as unpredictable as noise. A copy must
+    # therefore also agree to within the noise that the recordings have elsewhere.
+    usual_noise = max(_usual_noise(first) / a.std(), _usual_noise(second) / b.std())
     a, b = _standardised(a), _standardised(b)
     mismatch = min(np.std(a - b), np.std(a + b))
-    noise = max(_unpredictable(a), _unpredictable(b))
+    noise = min(max(_unpredictable(a), _unpredictable(b)), usual_noise)
     allowed = _MISMATCH * noise * len(a) / _STRETCH  # a short stretch agrees by chance more easily
     if mismatch >= allowed or noise < 1e-10:  # a ramp has not even rounding noise
         return False
@@ -121,6 +124,13 @@ def _unpredictable(x: np.ndarray) -> float:
     products = past.T @ past + 1e-11 * np.eye(past.shape[1])  # a pure tone's are singular
     errors = present - past @ np.linalg.solve(products, past.T @ present)
     return float(np.median(np.abs(errors))) / 0.6745
+
+
+def _usual_noise(signal: np.ndarray) -> float:
+    """An upper bound on the noise in most of a signal, from its first and second differences."""
+    triples = sliding_window_view(signal, 3)[:: 1 + len(signal) // 2048]
+    differences = (np.abs(np.diff(triples, order)) for order in (1, 2))
+    return min(float(np.median(x[x > 0])) if x.any() else np.inf for x in differences) / 0.6745
 
 
 def _occurrences(stretch: np.ndarray, signal: np.ndarray, tolerance: float) -> np.ndarray:

@@ -63,9 +63,23 @@ def refuse_copies(recordings: Sequence[Recording]) -> None:
 
 def copies(signals: np.ndarray) -> list[list[int]]:
     """The pairs of rows of (rows, time) that are the same, up to gain, offset and rounding."""
-    head = signals[:, :_COMPARED].astype(np.float64)
+    if len(signals) < 2:
+        return []
+    changing = (signals[:, 1:] != signals[:, :-1]).any(0)  # silence shows nothing either way
+    head = signals[:, np.flatnonzero(changing)[:_COMPARED]].astype(np.float64)
+    if not head.size:
+        return []
     head -= head.mean(1, keepdims=True)
-    products = head @ head.T
-    norms = np.sqrt(np.diag(products))
-    alike = np.abs(products) > _SAME * np.outer(norms, norms)
-    return np.argwhere(np.triu(alike, 1)).tolist()
+    head /= np.maximum(np.linalg.norm(head, axis=1, keepdims=True), 1e-300)
+    correlation = head @ head.T
+
+    def spread(x: np.ndarray) -> float:
+        return float(np.ptp(np.quantile(x, [0.25, 0.75])))
+
+    # One large step or click in both rows is enough to make them correlate. In true copies the
+    # ordinary samples agree too.
+    return [
+        [a, b]
+        for a, b in np.argwhere(np.triu(np.abs(correlation) > _SAME, 1)).tolist()
+        if spread(head[a] - head[b] / correlation[a, b]) <= spread(head[a]) / 2 + 1e-9
+    ]

@@ -202,3 +202,18 @@ def test_a_copy_in_another_class_is_refused(random):
     made = cuts(random, [(0, 5000)])
     with pytest.raises(InputError, match=r"a0 \(a\) and copy \(b\) are the same recording"):
         assembled([*made, Recording(2 * made[0].signal[:, 70:], "b", name="copy")])
+
+
+def test_overlap_is_found_in_the_last_of_many_sensors(random):
+    currents = np.sin(TIME / 38 + np.arange(4)[:, None]) + 1e-3 * random.normal(size=(4, len(TIME)))
+    whole = np.vstack([currents, random.normal(size=len(TIME))])
+    assert overlap.find(recordings([whole[:, :3000], whole[:, 2000:5000]]))[1] == (0, 2000)
+
+
+@pytest.mark.parametrize("kind", ["white", "smooth", "ringing", "gear"])
+@pytest.mark.parametrize(("length", "loudness"), [(300, 30), (4000, 1000)])
+def test_a_click_that_both_recordings_picked_up_is_no_overlap(random, kind, length, loudness):
+    click = np.pad(loudness * random.normal(size=length), (2000, len(TIME) - 2000 - length))
+    first, second = (SIGNALS[kind](random) + click for _ in range(2))
+    assert overlap.find(recordings([first, second])) == {}
+    assert overlap.find(recordings([first, first[100:].round(2)]))[1] == (0, 100)

@@ -55,3 +55,10 @@ def test_copied_sensors_are_those_that_correlate_fully(random):
         if abs(np.corrcoef(signals[a], signals[b])[0, 1]) > 0.99999
     ]
     assert sensors.copies(signals) == plain == [[1, 5], [7, 9]]
+
+
+@pytest.mark.parametrize("zeros", [40, 3000, 70000])
+def test_leading_zeros_before_an_offset_make_no_copies(random, zeros):
+    signals = np.pad(5000 + random.normal(size=(3, 3000)), ((0, 0), (zeros, 0))).astype("f4")
+    signals[2] = 2 * signals[0]
+    assert sensors.copies(signals) == [[0, 2]]
