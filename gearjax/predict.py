@@ -27,7 +27,7 @@ def main() -> int:
         "--sample-rate",
         type=float,
         metavar="HZ",
-        help="the files' rate (default: their own, or the training files')",
+        help="overrules the files' clocks (default: their own rate, or the training files')",
     )
     add(
         "--sensors",
@@ -35,14 +35,22 @@ def main() -> int:
         metavar="A,B",
         help="names or positions to take, in the run's order",
     )
+    add("--layout", choices=["auto", "rows", "sensors"], help="rows: each row is an example")
+    add("--label-column", metavar="NAME", help="its name or position, or None if there is none")
+    add("--decimal", choices=["auto", ".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: utf-8)")
     flags = parser.parse_intermixed_args()
     sensors = [int(x) if x.strip().isdecimal() else x for x in flags.sensors.split(",") if x]
 
     compilations.cache()
     from gearjax import diagnosis
+    from gearjax.config import dotted
 
     model = diagnosis.load(flags.run, flags.variant)
     options: Any = dict(sample_rate=flags.sample_rate, sensors=sensors, seed=flags.seed)
+    for name in ("layout", "label_column", "decimal", "encoding"):
+        if (typed := getattr(flags, name)) is not None:
+            options[name] = dotted.parse(f"data.{name}", typed)
     verdicts: list[dict[str, Any]] = []
     code = 0
     for file, name in zip(flags.files, _page_names(flags.files), strict=True):

@@ -33,6 +33,14 @@ def _in(module: str, *names: str) -> dict[str, str]:
     return {name: f"{module}:{name}" for name in names}
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError as error:
+        raise ValueError from error
+    return name
+
+
 DATASETS = {
     **_in("gearjax.datasets.simulated", "simulated"),
     **_in("gearjax.datasets.cwru", "cwru48", "cwru12"),
@@ -94,20 +102,30 @@ Dataset = Annotated[
     Field(pattern=f"^({'|'.join(DATASETS)}|arrays|.+:.+)$"),
     wanted(f'{", ".join(DATASETS)}, or your own "module:name"'),
 ]
+Encoding = Annotated[str, AfterValidator(_known_encoding), wanted("an encoding, such as cp1252")]
 Rank = Annotated[
     Annotated[int, whole(1, limits.MAX_RANK)] | Literal["auto", "off"],
     BeforeValidator(lambda value: value or "off"),
 ]
 
 
-class Data(Section):
+class ReadOptions(Section):
+    """The keys that overrule the readers' guesses. `read` and `predict` take them too."""
+
+    sample_rate: Positive | None = None
+    layout: Literal["auto", "rows", "sensors"] = "auto"
+    label_column: Annotated[str | int | None, wanted("auto, a name, a position, or None")] = "auto"
+    decimal: Annotated[Literal["auto", ".", ","], wanted("auto, a point or a comma")] = "auto"
+    encoding: Encoding = "utf-8"
+
+
+class Data(ReadOptions):
     dataset: Dataset = "simulated"
     root: Folder | None = None
     sensors: Sensors = ()
     min_sensors: Annotated[int, whole(1, 64)] = 1
     loads: Annotated[tuple[str | int | float, ...], MANY, wanted("names or numbers")] = ()
     speeds: Annotated[tuple[Count | Positive, ...], MANY, wanted("numbers above 0")] = ()
-    sample_rate: Positive | None = None
     resample_to: Positive | None = None
     window: Window = 2048
     split: Literal["disjoint", "random"] = "disjoint"
@@ -121,7 +139,7 @@ class Data(Section):
     def source(self) -> tuple:
         """What decides the recordings, as against how they are cut."""
         choice = self.dataset, self.root, self.sensors, self.loads, self.speeds, self.seed
-        return *choice, self.sample_rate, self.resample_to
+        return *choice, self.resample_to, *(getattr(self, x) for x in ReadOptions.model_fields)
 
 
 class Denoise(Section):

@@ -5,14 +5,14 @@ import inspect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gearjax.config import paths, plugins
-from gearjax.config.sections import DATASETS, Data
+from gearjax.config.sections import DATASETS, Data, ReadOptions
 from gearjax.data import overlap, rates
-from gearjax.data.recording import Channels, Recording, Sensors
+from gearjax.data.recording import Channels, Recording, Sensors, label_text
 from gearjax.data.sensors import aligned, as_in, refuse_copies
 from gearjax.errors import InputError, blaming
 from gearjax.runtime import devices, limits
@@ -64,36 +64,30 @@ def load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
         raise InputError(
             "This config was trained on arrays. Pass them to gearjax.run as recordings."
         )
-    if recordings is None:
-        recordings = call(
-            DATASETS.get(data.dataset, data.dataset),
-            data.seed,
-            root=data.root,
-            sensors=list(data.sensors),
-            loads=list(data.loads),
-            speeds=list(data.speeds),
-        )
-    else:
-        recordings = adopt(recordings, data.sensors)
+    recordings = _call_dataset(data) if recordings is None else adopt(recordings, data.sensors)
     by_position = any(isinstance(sensor, int) for sensor in data.sensors)
     dataset = assemble(recordings, by_position, data.sample_rate, data.resample_to)
     overlap.refuse_duplicates(dataset.recordings, dataset.places)
     return dataset
 
 
-def call(target: str, seed: int, **options: Any) -> list[Recording]:
-    """Calls a dataset function with the options that are set; it names those that it takes."""
+def _call_dataset(data: Data) -> list[Recording]:
+    """A dataset's function gets the keys that are set, and names those that apply to it."""
+    target = DATASETS.get(data.dataset, data.dataset)
     function = plugins.resolve(target)
     with blaming(f"The dataset {target} failed", "It must return a list of gearjax.Recording."):
-        takes = inspect.signature(function).parameters
-        options = {name: value for name, value in options.items() if value}
-        for name in options.keys() - takes.keys() - {"sensors"}:
+        accepted = inspect.signature(function).parameters
+        keys = {"root", "loads", "speeds"}
+        if "read_options" not in accepted:
+            keys |= ReadOptions.model_fields.keys() - {"sample_rate"}
+        given = data.model_dump(mode="json", include=keys | {"sensors"}, exclude_defaults=True)
+        for name in given.keys() - accepted.keys() - {"sensors"}:
             raise InputError(
                 f"data.{name} does not apply to {target.partition(':')[2]}. Leave it out."
             )
-        offered = options | {"seed": seed}
-        recordings = list(function(**{name: offered[name] for name in offered if name in takes}))
-    return adopt(recordings, () if "sensors" in takes else options.get("sensors", ()))
+        offered = given | dict(seed=data.seed, read_options=data)
+        recordings = list(function(**{name: offered[name] for name in offered if name in accepted}))
+    return adopt(recordings, () if "sensors" in accepted else data.sensors)
 
 
 def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
@@ -102,7 +96,7 @@ def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
     for index, x in enumerate(recordings):
         if not isinstance(x, Recording):
             raise InputError(f"Recording {index} is a {type(x).__name__}. Use gearjax.Recording.")
-        label = "" if x.label is None else str(x.label)
+        label = label_text(x.name or f"recording {index}", x.label)
         x = replace(
             x, label=label, condition=str(x.condition), fault=str(x.fault), size=str(x.size)
         )
@@ -131,7 +125,7 @@ def assemble(
     sample_rate: float | None = None,
     resample_to: float | None = None,
 ) -> Dataset:
-    """`sample_rate` is for recordings that state none. By default all go to the lowest rate."""
+    """Checks the recordings as a whole, and resamples them to `resample_to` or the lowest rate."""
     recordings = sorted(recordings, key=lambda x: not x.label)
     labels = list(dict.fromkeys(x.label for x in recordings if x.label))
     if len(labels) < 2:

@@ -1,9 +1,11 @@
 """Brings recordings to one sampling rate and, if theirs differed, to one band."""
 
+import logging
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,29 +17,45 @@ _ALIAS_FREE = 1 / 2.56  # of its rate: below this, an analyser's own filter leav
 _MUCH_POWER = 0.15
 _TRANSITION = 0.08  # of the band
 _STOP_DB = 120
-FILL = 0.01  # of the deviation of what is kept
+FILL = 0.01  # the noise above the band, as a share of the standard deviation of what is kept
+_CLOCK_ERROR = 0.03  # how far a rounded time step can move a rate
+_OVERRULED = (
+    "%s states %g Hz, which data.sample_rate=%g overrules; give predict the same --sample-rate. "
+    "To resample instead, use data.resample_to."
+)
+_KEPT = (
+    "%s keeps its own rate of %g Hz, since other files do have data.sample_rate=%g. To overrule "
+    "single files, give their rates in a manifest."
+)
+_log = logging.getLogger(__name__)
 
 
 def source_rates(
-    recordings: Sequence[Recording], declared: float | None, target: float | None
+    recordings: Sequence[Recording], given: float | None, target: float | None
 ) -> list[float]:
-    """Each recording's rate in Hz; empty if none is known."""
-    stated = [float(x.sample_rate) for x in recordings if x.sample_rate]
-    silent = [x.name for x in recordings if not x.sample_rate]
-    if declared and not silent and not np.isclose(stated, declared, rtol=1e-3).any():
+    """Each recording's rate in Hz; empty if none is known.
+
+    The `given` rate overrules what the recordings state. The exception is data of several rates:
+    if some recordings have the given rate or state none, those that state another one keep it.
+    """
+    stated = [float(x.sample_rate or 0) for x in recordings]
+    if all(stated) and given:
+        agrees = np.isclose(stated, given, rtol=_CLOCK_ERROR)
+        rates = np.where(agrees | ~agrees.any(), given, stated).tolist()
+        if not agrees.all():
+            first = int(agrees.argmin())
+            outcome = _KEPT if agrees.any() else _OVERRULED
+            _log.warning(outcome, recordings[first].name, stated[first], given)
+        return rates
+    if all(stated) or given:
+        return [rate or given or 0 for rate in stated]
+    if any(stated) or target:
+        reason = "other recordings do" if any(stated) else "data.resample_to needs one"
         raise InputError(
-            f"data.sample_rate is {declared:g} Hz, but {recordings[0].name} states "
-            f"{stated[0]:g} Hz. To change the rate use data.resample_to; to correct a file, a "
-            "manifest's rate column."
+            f"{recordings[stated.index(0)].name} states no sampling rate, and {reason}. "
+            "Set data.sample_rate."
         )
-    if silent and not declared:
-        if stated or target:
-            reason = "other recordings do" if stated else "data.resample_to needs one"
-            raise InputError(
-                f"{silent[0]} states no sampling rate, and {reason}. Set data.sample_rate."
-            )
-        return []
-    return [float(x.sample_rate or declared or 0) for x in recordings]
+    return []
 
 
 def common_band(rates: Sequence[float], target: float) -> float | None:
@@ -56,15 +74,19 @@ def level_shows_rate(recordings: Sequence[Recording], rates: Sequence[float]) ->
 
     How loud the slower files would be at their rate is then unknown, so loudness could name it.
     """
-    lowest, by_class, lost = min(rates), defaultdict(set), []
+    lowest, by_class = min(rates), defaultdict(set)
+    ratios = {rate: ratio(rate, lowest) for rate in set(rates)}
     for x, rate in zip(recordings, rates, strict=True):
-        by_class[x.label].add(ratio(rate, lowest))
-        if ratio(rate, lowest) != 1:
+        by_class[x.label].add(ratios[rate])
+    if len({frozenset(own) for label, own in by_class.items() if label}) < 2:
+        return False
+    lost = []
+    for x, rate in zip(recordings, rates, strict=True):
+        if ratios[rate] != 1:
             start = x.signal[:, : 2**16]
             kept = resample(start, rate, lowest).var(-1) / np.maximum(start.var(-1), 1e-30)
             lost.append(1 - kept.min())
-    differ = len({frozenset(own) for label, own in by_class.items() if label}) > 1
-    return differ and bool(np.median(lost) > _MUCH_POWER)
+    return bool(np.median(lost) > _MUCH_POWER)
 
 
 def levelled(signal: Any) -> Any:
@@ -73,6 +95,7 @@ def levelled(signal: Any) -> Any:
     return signal / (variance + (variance == 0)) ** 0.5
 
 
+@cache
 def ratio(rate: float, target: float) -> Fraction:
     """Samples at `target` Hz for each at `rate` Hz, as resampling gives them."""
     fraction = Fraction(target / rate).limit_denominator(1000)

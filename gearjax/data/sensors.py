@@ -29,8 +29,9 @@ def lone_array(columns: Sequence[str]) -> bool:
 
 def aligned(recordings: Sequence[Recording], by_position: bool) -> list[Recording]:
     """With the first one's sensors, in its order. Names decide wherever they are the same."""
-    layouts = {x.columns or x.sensors for x in recordings}
-    lone = all(map(lone_array, layouts)) and len(set(map(len, layouts))) == 1
+    layouts = {(x.columns or x.sensors, x.sensors) for x in recordings}
+    positions = {tuple(name in chosen for name in columns) for columns, chosen in layouts}
+    lone = len(positions) == 1 and all(lone_array(columns) for columns, _ in layouts)
     return [_ordered_like(recordings[0], x, by_position or lone) for x in recordings]
 
 
@@ -41,9 +42,13 @@ def _ordered_like(first: Recording, recording: Recording, by_position: bool) -> 
         return replace(recording, signal=recording.signal[order], sensors=first.sensors)
     if ours == theirs or (by_position and len(ours) == len(theirs)):
         return replace(recording, sensors=first.sensors)
+    reasons = dict(recording.left_out + first.left_out)
+    why = "".join(
+        f" ({x} is {reasons[x]})" for x in first.sensors + recording.sensors if x in reasons
+    )
     raise InputError(
         f"{recording.name} has the sensors {', '.join(recording.sensors)}, but {first.name} has "
-        f"{', '.join(first.sensors)}. Choose those they share with data.sensors, by name or "
+        f"{', '.join(first.sensors)}{why}. Choose those they share with data.sensors, by name or "
         "position."
     )
 

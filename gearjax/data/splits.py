@@ -131,13 +131,16 @@ def split_blocks(
     if any(x.split for x in recordings):
         _check_given_splits(recordings)
         validated = {x.label for x in recordings if x.split == "validation"}
-        for take in sorted(itertools.chain(*groups)):
-            label, _, split = state(take[0])
+        for group in groups:
+            label, _, split = state(group[0][0])
             if split == "train" and label not in validated:
-                cut_in_time(take, shares[:2])
+                kept, held = takes.hold_back(group, places, shares[:2], window)
+                train += kept
+                validation += held
             else:
-                splits[SPLITS.index(split)].extend(take)
-        return splits
+                splits[SPLITS.index(split)].extend(itertools.chain(*group))
+        rank = {block.recording: take for take in itertools.chain(*groups) for block in take}
+        return [sorted(split, key=lambda x: rank[x.recording][0]) for split in splits]
 
     for group in groups:
         if len(group) == 1:
@@ -225,5 +228,5 @@ def _too_short(recording: Recording, size: int, length: int) -> InputError:
     part = "" if size == whole else f", which leaves one split {size}"
     return InputError(
         f"{recording.name} has {whole} samples{part}: shorter than a window of {length}. "
-        "Lower data.window, or use a longer recording."
+        f"Lower data.window to {size} or less, or use a longer recording."
     )

@@ -64,6 +64,26 @@ def cut(take: Take, places: Places, shares: Sequence[float], window: int) -> lis
     return parts
 
 
+def hold_back(
+    takes: list[Take], places: Places, shares: Sequence[float], window: int
+) -> tuple[list[Block], list[Block]]:
+    """Divides takes in two by the shares: in time or, if they are too short for that, whole."""
+    kept: list[Block] = []
+    held: list[Block] = []
+    short = []
+    for take in takes:
+        first, last = cut(take, places, shares, window)
+        if min(x.size for x in first + last) >= window:
+            kept += first
+            held += last
+        else:
+            short.append(take)
+    every = max(2, round(sum(shares) / shares[1]))
+    for number, take in enumerate(short, 1):
+        (kept if number % every else held).extend(take)
+    return kept, held
+
+
 def without(blocks: list[Block], others: list[Block], places: Places, window: int) -> list[Block]:
     """The blocks, less the samples that the others hold, and less the scraps that this leaves."""
     held = _covered(others, places)

@@ -14,10 +14,8 @@ from gearjax.data import splits, takes
 from gearjax.data.overlap import Places
 from gearjax.data.recording import Recording
 from gearjax.data.splits import Fold, Windows
-from gearjax.data.takes import Block
 
 _SHARES = (0.8, 0.2)  # of each condition: seen in training, and held back
-_PARTS = 5  # of which one is held back
 _HEALTHY_SHARE = 0.8
 HEALTHY_NAMES = ("healthy", "health", "normal", "good", "ok", "baseline")
 _log = logging.getLogger(__name__)
@@ -35,9 +33,10 @@ def folds(
         trainable = [x for x in own if x.split != "test"]
         used = set(trainable or own)
         blocks = [x for x in splits.whole_blocks(recordings) if recordings[x.recording] in used]
+        parts = takes.hold_back(takes.group(blocks, places), places, _SHARES, window)
         seen[condition], held[condition] = (
             splits.unlabelled_windows(recordings, part, window, total and round(total * share))
-            for part, share in zip(_halves(blocks, places, window), _SHARES, strict=True)
+            for part, share in zip(parts, _SHARES, strict=True)
         )
         classes = tuple(dict.fromkeys(x.label for x in trainable))
         if missing := labels - set(classes):
@@ -98,20 +97,3 @@ def filled(windows: Windows, count: int) -> Windows:
 
 def _spread(length: int, count: int) -> np.ndarray:
     return np.arange(count) * length // count
-
-
-def _halves(blocks: list[Block], places: Places, window: int) -> tuple[list[Block], list[Block]]:
-    """What is seen and what is held back. Takes are cut in time; of short ones, whole ones go."""
-    seen: list[Block] = []
-    held: list[Block] = []
-    short = []
-    for take in takes.group(blocks, places):
-        first, last = takes.cut(take, places, _SHARES, window)
-        if min(x.size for x in last) >= window:
-            seen += first
-            held += last
-        else:
-            short.append(take)
-    for number, take in enumerate(short, 1):
-        (seen if number % _PARTS else held).extend(take)
-    return seen, held

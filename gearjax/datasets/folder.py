@@ -1,35 +1,40 @@
-"""The user's own recordings: a folder a class, a file a class, a manifest, or one file."""
+"""The user's own recordings: a folder a class, a file a class, a manifest, or labelled files."""
 
+import hashlib
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import as_in
 from gearjax.datasets import survey
 from gearjax.errors import InputError
 from gearjax.io import delimited, manifest, readers
 from gearjax.io.manifest import Entry
-from gearjax.runtime import devices, limits
+from gearjax.runtime import devices
 
 _log = logging.getLogger(__name__)
 
 
-class _Part(NamedTuple):
+class _Found(NamedTuple):
     """One recording of a file, and what the file's place or the manifest says about it."""
 
     entry: Entry
     channels: Channels
-    siblings: list[str]  # the names of the file's parts, its own among them
+    name: str
+    has_named_parts: bool  # whether the file's sheets or variables have names that may be classes
 
 
-def folder(root: str | None = None, sensors: Sensors = ()) -> list[Recording]:
+def folder(
+    root: str | None = None, sensors: Sensors = (), read_options: ReadOptions = readers.DEFAULTS
+) -> list[Recording]:
     """`root` is a folder of recordings or of class folders, a manifest, or a file of classes."""
     if not root or not Path(root).exists():
         raise InputError(
@@ -37,48 +42,78 @@ def folder(root: str | None = None, sensors: Sensors = ()) -> list[Recording]:
             "Point --config.data.root at your folder or manifest."
         )
     path = Path(root)
-    base = path if path.is_dir() else path.parent
     if listing := manifest.find(path):
-        parts = _read(manifest.read(listing), root, skip_notes=False)
-    elif path.is_dir():
-        parts = _read(survey.survey(path), root, skip_notes=True)
-        unlabelled = [x for x in parts if manifest.is_unlabelled(x.entry.label)]
-        known = [x for x in parts if not manifest.is_unlabelled(x.entry.label)]
-        parts = _with_splits(known) + unlabelled
+        entries = manifest.read(listing)
     else:
-        parts = _with_splits(_read([Entry(path, "", loose=True)], root, skip_notes=False))
+        entries = survey.survey(path) if path.is_dir() else [Entry(path, "", loose=True)]
+    parts = _read(entries, path, read_options, skip_notes=path.is_dir() and not listing)
     if not parts:
         raise InputError(f"{root} holds no recording. Give it a folder or a file for each class.")
+    if listing:
+        splits = [x.entry.split or x.channels.split for x in parts]
+    else:
+        parts.sort(key=lambda x: manifest.is_unlabelled(x.entry.label))
+        splits = _splits([x for x in parts if not manifest.is_unlabelled(x.entry.label)])
+        splits += [x.entry.split for x in parts[len(splits) :]]
 
-    def recording(part: _Part, label: str) -> Recording:
-        entry, channels, siblings = part
-        file = entry.path.relative_to(base) if entry.path.is_relative_to(base) else entry.path
-        name = file.as_posix() if len(siblings) == 1 else f"{file.as_posix()} ({channels.part})"
-        rate = {"sample_rate": entry.sample_rate} if entry.sample_rate else {}
-        return channels.choose(
+    recordings, seen = [], set()
+    for part, label, split in zip(parts, _labels(parts, splits), splits, strict=True):
+        entry, channels, name, _ = part
+        recording = channels.choose(
             as_in(parts[0].channels, channels, sensors),
             "" if manifest.is_unlabelled(label) else label,
+            entry.sample_rate,
+            read_options.sample_rate,
             name=name,
             condition=entry.condition,
-            split=entry.split,
+            split=split,
             fault=entry.fault,
             size=entry.size,
-            **rate,
         )
+        # Windows that were drawn at random, or to balance the classes, come more than once.
+        content = channels.is_example and hashlib.sha256(recording.signal.data).digest()
+        if not content or (entry.path, label, split, content) not in seen:
+            recordings.append(recording)
+        seen.add((entry.path, label, split, content))
+    if repeats := len(parts) - len(recordings):
+        _log.warning("Skipped %d examples that repeat an earlier one in their file.", repeats)
+    return recordings
 
-    return devices.in_threads(recording, parts, _labels(parts))
 
-
-def _read(entries: Sequence[Entry], root: str, skip_notes: bool) -> list[_Part]:
+def _read(
+    entries: Sequence[Entry], root: Path, options: ReadOptions, skip_notes: bool
+) -> list[_Found]:
     paths = [x.path for x in entries]
-    # Text takes about ten bytes a sample, and 16-bit WAV two.
-    size = sum(x.stat().st_size * (2 if x.suffix.lower() == ".wav" else 0.4) for x in paths)
-    limits.require_host_memory(2 * size, f"Reading {root}", "Use fewer or shorter recordings.")
-    contents = devices.in_threads(_unless_notes if skip_notes else readers.read_all, paths)
-    parts = []
-    for entry, held in zip(entries, contents, strict=True):
-        siblings = [channels.part for channels in held]
-        parts += [_Part(entry, channels, siblings) for channels in held]
+    readers.require_memory(paths, str(root))
+    label_files = readers.label_files(paths)
+
+    def read(path: Path) -> list[Channels]:
+        """A small .txt file may be prose, even with a few numbers in it."""
+        may_be_notes = skip_notes and path.suffix.lower() == ".txt" and path.stat().st_size <= 2**14
+        with suppress(*[delimited.NoTable] * may_be_notes):
+            held = readers.read_with_labels(path, label_files.get(path), options)
+            lengths = (np.isfinite(x).sum() for each in held for x in each.samples.values())
+            if not may_be_notes or any(length >= 16 for length in lengths):
+                return held
+        _log.warning("Skipped %s: it holds notes, not samples.", path)
+        return []
+
+    # A file such as y.npy is a recording only if it has not served as another's labels.
+    first = [x for x in paths if x not in label_files.values()]
+    contents = dict(zip(first, devices.in_threads(read, first), strict=True))
+    served = {label_files[x] for x in label_files if any(y.is_example for y in contents[x][1:2])}
+    contents |= {x: [] if x in served else read(x) for x in paths if x not in contents}
+
+    base, parts = root if root.is_dir() else root.parent, []
+    for entry in entries:
+        held = contents[entry.path]
+        file = entry.path.relative_to(base) if entry.path.is_relative_to(base) else entry.path
+        # Sheet1 and Sheet2, or train and test, tell recordings apart but name no class.
+        titles = {survey.split_in(x)[1] for x in {_title(x) for x in held}}
+        named = len({re.sub(r"[\W\d_]", "", x) for x in titles}) > 1
+        for x in held:
+            name = file.as_posix() if len(held) == 1 else f"{file.as_posix()} ({x.part})"
+            parts.append(_Found(entry, x, name, named))
     labels = {part.entry.label for part in parts}
     for entry in entries:
         if entry.label not in labels and not entry.loose:
@@ -86,44 +121,32 @@ def _read(entries: Sequence[Entry], root: str, skip_notes: bool) -> list[_Part]:
     return parts
 
 
-def _unless_notes(path: Path) -> list[Channels]:
-    """A small .txt file may be prose, even with a few numbers in it."""
-    if path.suffix.lower() != ".txt" or path.stat().st_size > 2**14:
-        return readers.read_all(path)
-    try:
-        held = readers.read_all(path)
-    except delimited.NoTable:
-        held = []
-    if any(np.isfinite(x).sum() >= 16 for channels in held for x in channels.samples.values()):
-        return held
-    _log.warning("Skipped %s: it holds notes, not samples.", path)
-    return []
+def _title(channels: Channels) -> str:
+    """The name of the sheet, cell or variable that a recording comes from."""
+    return re.sub(r" ?row \d+$", "", channels.part) if channels.is_example else channels.part
 
 
-def _with_splits(parts: list[_Part]) -> list[_Part]:
-    """Takes splits from the names of sheets too, and settles those that nothing names."""
-    splits = [part.entry.split for part in parts]
-    by_sheet = [survey.split_in(part.channels.part)[0] for part in parts]
-    if not any(splits) and {"train", "test"} <= set(by_sheet):
-        splits = by_sheet
+def _splits(parts: list[_Found]) -> list[str]:
+    """Each recording's split, from the name of its array, its file, its folder or its sheet."""
+    splits = [x.channels.split or x.entry.split for x in parts]
+    if not any(splits):
+        by_sheet = [survey.split_in(x.channels.part)[0] for x in parts]
+        splits = by_sheet if {"train", "test"} <= set(by_sheet) else splits
     if len(set(splits)) == 1:  # such as a lone train folder
-        splits = [""] * len(parts)
-    elif "train" not in splits:
-        splits = [split or "train" for split in splits]
-    elif "" in splits:
+        return [""] * len(parts)
+    if "train" not in splits:
+        return [split or "train" for split in splits]
+    if "" in splits:
         marked, unmarked = (parts[splits.index(split)].entry.path for split in ("train", ""))
         raise InputError(
             f"{marked} is named as training data, but {unmarked} is in no split. Move it to a "
             "folder named train, validation or test."
         )
-    return [
-        part._replace(entry=replace(part.entry, split=split))
-        for part, split in zip(parts, splits, strict=True)
-    ]
+    return splits
 
 
-def _labels(parts: Sequence[_Part]) -> list[str]:
-    """A folder or a manifest names the class. Else a label column does, or the sheet or file."""
+def _labels(parts: Sequence[_Found], splits: Sequence[str]) -> list[str]:
+    """A folder or a manifest names the class. Else the file's labels do, or its sheet or name."""
     known = [x for x in parts if not manifest.is_unlabelled(x.entry.label)]
     _refuse_contradicted_classes([x for x in known if not x.entry.loose and x.channels.label])
     pairs = {(x.entry.label, x.channels.label) for x in known if x.entry.loose}
@@ -132,45 +155,52 @@ def _labels(parts: Sequence[_Part]) -> list[str]:
     only_codes = len(names) == len(stated) == len(pairs) and all(map(str.isdigit, stated))
     by_column = "" in names or (len(stated) > 1 and not only_codes)
 
-    labels = []
-    for part in parts:
+    labels, by_name = [], defaultdict(list)
+    for part, split in zip(parts, splits, strict=True):
         if not part.entry.loose or manifest.is_unlabelled(part.entry.label):
             labels.append(part.entry.label)
         elif by_column and part.channels.label:
             labels.append(part.channels.label)
         else:
-            labels.append(_by_name(part, only_file=len(names) == 1))
+            labels.append(_by_name(part, split, only_file=len(names) == 1))
+            by_name[split].append((labels[-1], part.entry.path))
+    trained = {label for label, split in zip(labels, splits, strict=True) if split == "train"}
+    for label, path in by_name["test"] if by_name["train"] else ():
+        if label not in trained:  # as with train_data/1.csv and test_data/2.csv
+            raise _no_class(path, "and no training file has its name")
     return labels
 
 
-def _by_name(part: _Part, only_file: bool) -> str:
-    entry, channels, siblings = part
-    # Sheet1 and Sheet2, or train and test, tell recordings apart but name no class.
-    named_part = len({re.sub(r"[\W\d_]", "", survey.split_in(x)[1]) for x in siblings}) > 1
-    if named_part and (only_file or not entry.label):
-        return survey.split_in(channels.part)[1] if entry.split else channels.part
-    if named_part:
+def _by_name(part: _Found, split: str, only_file: bool) -> str:
+    entry, title = part.entry, _title(part.channels)
+    if part.has_named_parts and (only_file or not entry.label):
+        return survey.split_in(title)[1] if split else title
+    if part.has_named_parts:
         raise InputError(
             f"{entry.path} holds several recordings, so their class could be {entry.label} or a "
-            f"name such as {channels.part}. Put the file in its class's folder, or save a file for "
-            "each class."
+            f"name such as {title}. Put the file in its class's folder, or save a file for each "
+            "class."
         )
     if not entry.label:
-        raise InputError(
-            f"Nothing says which class {entry.path} is: it is in no class's folder, has no label "
-            "column, and no manifest gives its label. A manifest needs the columns file and label."
-        )
+        raise _no_class(entry.path, "and no manifest gives its label")
     return entry.label
 
 
-def _refuse_contradicted_classes(parts: Sequence[_Part]) -> None:
+def _no_class(path: Path, more: str) -> InputError:
+    return InputError(
+        f"Nothing says which class {path} is: it is in no class's folder, has no label column, "
+        f"{more}. Add a manifest.csv with the columns file and label, and split if it is given."
+    )
+
+
+def _refuse_contradicted_classes(parts: Sequence[_Found]) -> None:
     """A class may merge the labels in its files, or split one; it may not cut across them."""
     by_file, by_class, by_label = defaultdict(set), defaultdict(set), defaultdict(set)
-    for entry, channels, _ in parts:
+    for entry, channels, *_ in parts:
         by_file[entry.path].add(channels.label)
         by_class[entry.label].add(channels.label)
         by_label[channels.label].add(entry.label)
-    for entry, channels, _ in parts:
+    for entry, channels, *_ in parts:
         crosswise = len(by_class[entry.label]) > 1 and len(by_label[channels.label]) > 1
         if crosswise or len(by_file[entry.path]) > 1:
             raise InputError(

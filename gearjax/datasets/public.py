@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pooch
 
 from gearjax.errors import InputError, blaming
+from gearjax.io import readers
 
 RETRIES = 2  # pooch waits a second before the first, and a second longer each time
 
@@ -39,9 +40,11 @@ def fetch(directory: Path, name: str, base_url: str, sha256: str | None) -> Path
                 retry_if_failed=RETRIES,
             )
             source.fetch(name, downloader=_download)
-    elif sha256 and pooch.file_hash(str(path)) != sha256:
+        return path
+    readers.refuse_stand_in(path)
+    if sha256 and pooch.file_hash(str(path)) != sha256:
         raise InputError(f"{path} is not the publisher's file: its checksum differs. {fix}")
-    elif _is_web_page(path):
+    if _is_web_page(path):
         raise InputError(f"{path} is a web page, not the publisher's file. {fix}")
     return path
 

@@ -3,11 +3,12 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gearjax import io
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Recording, Sensors, unnamed
 from gearjax.data.sensors import lone_array
@@ -35,19 +36,35 @@ class Cutter:
     window: int  # samples
     spares: Spares
 
-    def cut(self, source: Source, rate: float | None, sensors: Sensors) -> Cut:
-        if isinstance(source, Recording):
-            rate = source.sample_rate if rate is None else rate
-        if rate is not None and not 0 < rate < np.inf:
-            raise InputError(f"The sample rate is {rate}, but must be a positive number of Hz.")
+    def cut(self, source: Source, rate: float | None, sensors: Sensors, **keys: Any) -> Cut:
+        """`keys` are the other options of `gearjax.read`. Rows of examples are cut one by one."""
+        if isinstance(source, Recording) and rate is None:
+            rate = source.sample_rate
+        options = io.read_options(sample_rate=rate, **keys)
+        in_rows = options.layout == "rows"
         if isinstance(source, str | os.PathLike):
-            channels = readers.read(Path(source))
+            path = Path(source)
+            parts = readers.read_all(path, options) if in_rows else [readers.read(path, options)]
         elif isinstance(source, Recording):
-            channels = Channels.of(_RECORDING, source.signal, source.sensors)
+            parts = [Channels.of(_RECORDING, source.signal, source.sensors)]
+        elif in_rows:
+            parts = [Channels.of(_ARRAY, row) for row in np.atleast_2d(source)]
         elif np.ndim(source) == 3:
             return self._cut_already(np.asarray(source), rate)
         else:
-            channels = Channels.of(_ARRAY, source)
+            parts = [Channels.of(_ARRAY, source)]
+        first, *others = (self._cut_channels(x, options.sample_rate, sensors) for x in parts)
+        if others:
+            return first._replace(windows=np.concatenate([x.windows for x in (first, *others)]))
+        return first
+
+    def is_native(self, cut: Cut) -> bool:
+        """Whether it came at a rate of the training files, and so met the same filters."""
+        if not cut.sample_rate or not self.card.source_rates:
+            return True
+        return bool(np.isclose(cut.sample_rate, self.card.source_rates, 1e-3).any())
+
+    def _cut_channels(self, channels: Channels, rate: float | None, sensors: Sensors) -> Cut:
         chosen = sensors or self.spares.among(channels) or self._matching(channels)
         if len(chosen) != len(self.card.sensors):
             raise InputError(
@@ -56,7 +73,7 @@ class Cutter:
             )
         lost = self.spares.lost(channels, chosen)
         alive = [x for index, x in enumerate(chosen) if index not in lost]
-        recording = channels.choose(alive, "", sample_rate=rate)
+        recording = channels.choose(alive, "", rate)
 
         signal, stated = recording.signal, recording.sample_rate
         if rate := stated or self._training_rate(channels.source):
@@ -73,12 +90,6 @@ class Cutter:
         windows = signal[:, : count * self.window].reshape(len(signal), count, -1).swapaxes(0, 1)
         return Cut(windows, tuple(names), rate, bool(rate and not stated), lost)
 
-    def is_native(self, cut: Cut) -> bool:
-        """Whether it came at a rate of the training files, and so met the same filters."""
-        if not cut.sample_rate or not self.card.source_rates:
-            return True
-        return bool(np.isclose(cut.sample_rate, self.card.source_rates, 1e-3).any())
-
     def _resampled(self, signal: np.ndarray, rate: float, source: str) -> np.ndarray:
         card = self.card
         if not card.sample_rate:
@@ -91,7 +102,8 @@ class Cutter:
         if rate < least * (1 - _RATE_TOLERANCE):
             raise InputError(
                 f"{source} is at {rate:g} Hz, and lacks the top of the band that the model learnt "
-                f"from. Record at {least:g} Hz or more, or train with data.resample_to={rate:g}."
+                f"from. Record at {least:g} Hz or more, or train with data.resample_to={rate:g}. "
+                "If the file's clock is wrong, give the true rate with --sample-rate."
             )
         return resample(signal, rate, card.sample_rate, card.band, card.levelled)
 
@@ -134,6 +146,8 @@ class Cutter:
             return [trained.index(name) for name in self.card.sensors]
         elif len(channels.sensors) == len(self.card.sensors):
             return channels.sensors
+        if channels.undecided:
+            raise InputError(f"{channels.name}: {channels.undecided}")
         raise InputError(
             f"{channels.source} has the sensors {', '.join(theirs)}, and the run needs "
             f"{', '.join(self.card.sensors)}. Say which to take, in that order, with --sensors."

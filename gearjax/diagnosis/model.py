@@ -75,14 +75,16 @@ class Model:
         sample_rate: float | None = None,
         sensors: Sensors = (),
         seed: int | None = None,
+        **options: Any,
     ) -> Diagnosis:
         """Classifies each disjoint window, by all seeds together or by one, and counts the votes.
 
         `sample_rate` (Hz) overrides the file's. `sensors` picks the file's channels, in the run's
         order, where their names differ from the run's; "none" stands for one that is missing.
+        `options` are those of `gearjax.read`, such as `layout` and `encoding`.
         """
         seeds = self._chosen(seed)
-        cut = self._cutter.cut(source, sample_rate, sensors)
+        cut = self._cutter.cut(source, sample_rate, sensors, **options)
         with ThreadPoolExecutor(1) as beside:  # the check costs no time while the network runs
             screened = beside.submit(self._screen, cut)
             scores = self._scores(cut.windows, seeds)
@@ -96,9 +98,10 @@ class Model:
         sample_rate: float | None = None,
         sensors: Sensors = (),
         seed: int | None = None,
+        **options: Any,
     ) -> Explanation:
         """`predict`'s verdict, with the evidence that `predict --explain` draws."""
-        seeds, cut = self._chosen(seed), self._cutter.cut(source, sample_rate, sensors)
+        seeds, cut = self._chosen(seed), self._cutter.cut(source, sample_rate, sensors, **options)
         taken, reference = self._heard(cut)
         if not reference:
             raise InputError(
@@ -134,10 +137,15 @@ class Model:
 
     @device_memory(_MEMORY_FIX)
     def features(
-        self, source: Source, *, sample_rate: float | None = None, sensors: Sensors = ()
+        self,
+        source: Source,
+        *,
+        sample_rate: float | None = None,
+        sensors: Sensors = (),
+        **options: Any,
     ) -> np.ndarray:
         """(seeds, windows, features) from the last hidden layer, with towers side by side."""
-        outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors).windows)
+        outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors, **options).windows)
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
 
     def _chosen(self, seed: int | None) -> tuple[int, ...]:

@@ -56,6 +56,6 @@ def _state(channels: Channels, sensor: str | int) -> str:
     """Empty for a sensor that gives a signal."""
     if sensor == ABSENT and sensor not in channels.samples:
         return "missing"
-    samples = (channels.by_name | channels.samples)[channels.find(sensor)]
+    samples = (channels.clocks | channels.samples)[channels.find(sensor)]
     is_flat = len(samples) > 1 and np.isfinite(samples[0]) and samples.min() == samples.max()
     return "dead" if is_flat else ""

@@ -1,24 +1,50 @@
 """From the bytes of a file to its recordings."""
 
-import math
 import os
 from pathlib import Path
+from typing import Any
 
+from gearjax.config import dotted
+from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Recording, Sensors
-from gearjax.errors import InputError
+from gearjax.errors import InputError, suggest
 from gearjax.io import readers
 
 
 def read(
-    path: str | os.PathLike, sensors: Sensors = (), sample_rate: float | None = None
+    path: str | os.PathLike,
+    sensors: Sensors = (),
+    sample_rate: float | None = None,
+    **options: Any,
 ) -> list[Recording]:
-    """The recordings in a file, labelled by its label column if it has one.
+    """Reads the recordings in a file, with the labels that the file gives them.
 
-    `sensors` are names, or positions from 0. `sample_rate` (Hz) replaces the file's own.
+    Args:
+        path: a file in any of the formats of docs/formats.md.
+        sensors: the columns to use, by name or by position from 0; by default, every sensor.
+        sample_rate: in Hz. It overrules whatever rate or clock the file has.
+        options: these overrule the other guesses.
+            layout: "rows" if each row is an example; "sensors" if all were recorded together.
+            label_column: the name or the position of the labels; None if there are none.
+            decimal: the decimal mark of a table, "." or ",".
+            encoding: of a text file, such as "cp1252"; by default, UTF-8.
+
+    Returns:
+        A `Recording` for each that the file holds. Its signal is (sensors, time).
+
+    Example:
+        >>> windows = gearjax.read("windows.csv", layout="rows", sample_rate=12000)
+        >>> windows[0].signal.shape, windows[0].label
+        ((1, 1024), 'worn')
     """
-    if sample_rate is not None and not 0 < sample_rate < math.inf:
-        raise InputError(f"The sample rate is {sample_rate}, but must be a positive number of Hz.")
+    given = read_options(sample_rate=sample_rate, **options)
     sensors = [sensors] if isinstance(sensors, str | int) else sensors
-    return [
-        x.choose(sensors, x.label, sample_rate=sample_rate) for x in readers.read_all(Path(path))
-    ]
+    found = readers.read_all(Path(path), given)
+    return [x.choose(sensors, x.label, given.sample_rate) for x in found]
+
+
+def read_options(**keys: Any) -> ReadOptions:
+    """Checks the keywords of `read` and `predict` as the config's keys of those names are."""
+    for name in keys.keys() - ReadOptions.model_fields.keys():
+        raise InputError(f"There is no option {name}. {suggest(name, ReadOptions.model_fields)}")
+    return dotted.checked({"data": keys}).data

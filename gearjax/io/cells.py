@@ -24,17 +24,29 @@ def is_ambiguous(cell: str) -> bool:
     return bool(_GROUPED[","].fullmatch(cell))
 
 
-def numbers(cells: pd.Series, comma: bool) -> pd.Series:
-    """NaN for each cell that is no number. `comma` says that decimals follow a comma."""
+def ungrouped(cell: str, decimal: str) -> str:
+    """The cell without its thousands separators, if the user has said which mark is the decimal."""
+    if decimal == "auto":
+        return cell
+    mark = "," if decimal == "." else "."
+    return cell.replace(mark, "") if _GROUPED[mark].fullmatch(cell.partition(decimal)[0]) else cell
+
+
+def numbers(cells: pd.Series, comma: bool, decimal: str) -> pd.Series:
+    """The cells as numbers, with NaN for each that is none.
+
+    `comma` says that the table has decimal commas, and `decimal` is the user's key.
+    """
     if cells.dtype.kind in "iuf":
         return cells
     written = cells.astype(object).fillna("").astype(str).str.strip()
-    for mark in ",.":
-        if _groups_thousands(written[written != ""], mark):
-            return pd.to_numeric(written.str.replace(mark, ""), errors="coerce")
-    if not comma and prove_decimal(written[written.str.contains(",")][:1000], ","):
+    if decimal != "auto":
+        written = written.map(lambda x: ungrouped(x, decimal))
+    elif mark := next((x for x in ",." if _groups_thousands(written[written != ""], x)), ""):
+        return pd.to_numeric(written.str.replace(mark, ""), errors="coerce")
+    elif not comma and prove_decimal(written[written.str.contains(",")][:1000], ","):
         comma = not written.str.contains(".", regex=False).any()
-    if comma:  # a point beside decimal commas may group thousands: no guessing
+    if comma:  # a point beside decimal commas may group thousands, so it is refused
         written = written.str.replace(".", "?").str.replace(",", ".")
     return pd.to_numeric(written, errors="coerce")
 

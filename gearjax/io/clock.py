@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gearjax.io import names, stamps
-from gearjax.io.column import Column, is_stepwise, is_whole
-
-_HEAD = 20000  # rows that tell a clock from a sensor
-_FIX = "Cut the recording there or, if no sample was lost, remove that column."
+from gearjax.io.column import Column, is_stepwise, is_whole, rises
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +20,6 @@ class Clock:
     seconds: float | None = None  # in one unit of `times`, if the file says
     is_time: bool = False  # else it counts rows, or something else
     role: str = "a counter"
-    problem: str = ""
     named: bool = True  # else only its values suggest a clock
 
     def rate(self) -> float | None:
@@ -48,8 +44,6 @@ class Clock:
 
     def fault(self) -> str:
         """Why the rows are not evenly spaced samples; empty if they are."""
-        if self.problem:
-            return f"the time or index column {self.problem}"
         times, steps = self.times, np.diff(self.times)
         if len(missing := np.flatnonzero(~np.isfinite(times))):
             return f"the time or index of sample {missing[0] + 1} is missing. Mend that row."
@@ -67,7 +61,7 @@ class Clock:
         if (gap := _first_gap(times, steps)) is not None:
             return (
                 f"samples are missing: its time or index jumps from {times[gap]:.15g} to "
-                f"{times[gap + 1]:.15g} after sample {gap + 1}. {_FIX}"
+                f"{times[gap + 1]:.15g} after sample {gap + 1}. Cut the recording there."
             )
         if self.is_time and steps.any() and _wander(times) > 3 * steps.max() + np.ptp(times) / 50:
             return "its sampling rate changes along the way. Export it at one rate."
@@ -95,9 +89,9 @@ def _alone(columns: Sequence[Column], position: int) -> Clock | None:
     timed = names.says(title, "time") or unit is not None
     counted = title == "#" or names.says(title, "counter", "calendar")
     if timed or counted:
-        if not _rises(values, 10) and not _is_shuffled(values):
+        if not rises(values, 10) and not _is_shuffled(values):
             return None
-    elif len(values) < 16 or not _rises(values, 200) or is_stepwise(values):
+    elif len(values) < 16 or not rises(values, 200) or is_stepwise(values):
         return None
     times = values.astype(np.float64)
     named = timed or counted
@@ -108,20 +102,11 @@ def _alone(columns: Sequence[Column], position: int) -> Clock | None:
         timed = leads and not is_whole(times)
     if timed and not unit and (stated := re.search(r"[\[(](.+)[\])]", title)):
         role = f"a clock in the unknown unit {stated[1]!r}"
-        return Clock(place, times, role=role, problem=column.problem)
+        return Clock(place, times, role=role)
     if timed:
         unit = unit or _epoch_unit(times)
-        return Clock(place, _across_blocks(times), unit, True, "a clock", column.problem, named)
-    return Clock(place, times, problem=column.problem, named=named)
-
-
-def _rises(values: np.ndarray, per_fall: int) -> bool:
-    """Vibration falls about as often as it rises; a clock falls only where it restarts."""
-    for stretch in (values[:_HEAD], values):
-        later, earlier = stretch[1:], stretch[:-1]
-        if np.count_nonzero(later < earlier) > np.count_nonzero(later > earlier) / per_fall:
-            return False
-    return True
+        return Clock(place, _across_blocks(times), unit, True, "a clock", named)
+    return Clock(place, times, named=named)
 
 
 def _is_shuffled(values: np.ndarray) -> bool:
@@ -151,7 +136,7 @@ def _epoch_unit(times: np.ndarray) -> float | None:
 def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
     """Hours, minutes and seconds in columns of their own, the finest of them at `last`."""
     finest, first = columns[last], last
-    if not finest.numeric or not _rises(finest.values, 10) or is_stepwise(finest.values):
+    if not finest.numeric or not rises(finest.values, 10) or is_stepwise(finest.values):
         return None
     while first > 0 and _is_part(columns[first - 1], len(finest.values)):
         first -= 1
@@ -170,7 +155,7 @@ def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
     for weight, part in zip(weights, reversed(parts), strict=False):
         times = times + part.values * float(weight)
     times = np.unwrap(times, period=stamps.HALF_DAY)
-    return Clock(range(first, last + 1), times, 1, True, "a part of the clock", finest.problem)
+    return Clock(range(first, last + 1), times, 1, True, "a part of the clock")
 
 
 def _is_part(column: Column, length: int) -> bool:
@@ -209,7 +194,11 @@ def _first_gap(times: np.ndarray, steps: np.ndarray) -> int | None:
         # No short steps make up for the long ones, so only rounding can excuse them.
         digit = steps.max() / 2
         on_grid = any(abs(x - round(x)) < 0.005 for x in (np.log10(digit), np.log2(digit)))
-        rounded = on_grid and len(long) >= len(steps) / 100 and _wander(times) < 1.1 * digit
+        # Rounding spreads its long steps evenly even if the clock drifts. Losses come at random.
+        apart = np.diff(long, prepend=0, append=len(steps))
+        evenly = np.isclose(usual, digit, 0.01, 0) and apart.std() < apart.mean() / 2
+        rounded = on_grid and len(long) >= len(steps) / 100
+        rounded = rounded and (evenly or _wander(times) < 1.1 * digit)
         return None if rounded else int(long[0])
 
     # A late stamp is soon caught up with; after a loss, even the promptest stamps stay late.

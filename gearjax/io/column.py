@@ -17,6 +17,7 @@ class Column:
     unit: str = ""
     rates: tuple[float, ...] = ()  # Hz: each that the file states for it
     problem: str = ""  # why its numbers cannot be used
+    garbled: bool = False  # whether the problem is a cell such as "Total", and not only a gap
 
     @property
     def title(self) -> str:
@@ -25,6 +26,10 @@ class Column:
     @property
     def numeric(self) -> bool:
         return self.values.dtype.kind in "iuf"
+
+
+def is_signal(array: np.ndarray) -> bool:
+    return array.dtype.kind in "iuf" and max(array.shape, default=0) >= SHORTEST
 
 
 def run_lengths(values: np.ndarray) -> np.ndarray:
@@ -41,6 +46,15 @@ def is_stepwise(values: np.ndarray) -> bool:
 
 def is_whole(values: np.ndarray) -> bool:
     return bool(np.all(values == np.round(values)))
+
+
+def rises(values: np.ndarray, per_fall: int) -> bool:
+    """Whether it rises `per_fall` times for each fall. Vibration falls as often as it rises."""
+    for stretch in (values[:20000], values):  # the first rows rule most sensors out quickly
+        later, earlier = stretch[1:], stretch[:-1]
+        if np.count_nonzero(later < earlier) > np.count_nonzero(later > earlier) / per_fall:
+            return False
+    return True
 
 
 def is_pulse_train(values: np.ndarray) -> bool:

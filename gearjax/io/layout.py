@@ -5,18 +5,19 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from gearjax.data.recording import key
 from gearjax.errors import InputError
 from gearjax.io import names
-from gearjax.io.cells import NUMBER, is_sample
+from gearjax.io.cells import NUMBER, is_sample, ungrouped
+from gearjax.io.column import SHORTEST
 from gearjax.io.stamps import STAMP
 
 HEAD_LINES = 400  # the samples must begin within these
-_MOST_COLUMNS = 128
 _DRESSED = re.compile(r"[-+(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?[-)]?( ?[^\s\d]{1,5}2?)?")
 _HEDGED = re.compile(r"[a-z.]+ [-+]?\d+([.,]\d+)?")
 _SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")  # meant as a sample, so refused as one
 _UNIT = re.compile(
-    r"[\[(].*[\])]|[mµμun\ufffd]?(s|secs?|seconds?|g|v|volts?|m|m/s\S*)|hz|rpm|1/min|n\.?m|pa|-"
+    r"[\[(].*[\])]|[mµμun]?(s|secs?|seconds?|g|v|volts?|m|m/s\S*)|hz|rpm|1/min|n\.?m|pa|-"
     r"|counts?|lsb|°c",
     re.IGNORECASE,
 )
@@ -42,27 +43,22 @@ class Layout:
     stamps: list[int]  # columns of dates or times of day
 
 
-def find(source: str, head: list[str]) -> Layout:
+def find(source: str, head: list[str], decimal: str = "auto") -> Layout:
     """By the first separator that cuts most rows into cells, some of them numbers."""
     for separator in "\t;|, ":
         if separator != " " and not any(separator in line for line in head):
             continue
-        rows = [_cells(line, separator) for line in head]
+        rows = [[ungrouped(x, decimal) for x in _cells(line, separator)] for line in head]
         filled = [row for row in rows if any(row)]
         tail = filled[-max(2, len(filled) // 5) :]
         if separator != " " and 2 * sum(len(row) > 1 for row in tail) <= len(tail):
             continue
-        if separator == "," and _commas_are_decimal(tail):
+        if separator == "," and _commas_are_decimal(tail, decimal):
             continue
         numbers = Counter(i for row in tail for i, x in enumerate(row) if NUMBER.fullmatch(x))
         words = Counter(i for row in tail for i, x in enumerate(row) if not is_sample(x))
         stamps = Counter(i for row in tail for i, x in enumerate(row) if STAMP.match(x))
         numeric = sorted(i for i in numbers if numbers[i] >= words[i])
-        if len(numeric) > _MOST_COLUMNS:
-            raise InputError(
-                f"{source} has {len(numeric)} columns (the limit is {_MOST_COLUMNS}), so its "
-                "samples seem to run along the rows. Save one row a sample and one column a sensor."
-            )
         for column in sorted(words.keys() - {*numeric, *stamps}):
             _refuse_dressed(source, [cell(row, column) for row in tail], column)
         if any(2 * numbers[i] > len(tail) for i in numeric):
@@ -88,11 +84,13 @@ def cell(row: list[str], column: int) -> str:
     return row[column] if column < len(row) else ""
 
 
-def _commas_are_decimal(rows: list[list[str]]) -> bool:
+def _commas_are_decimal(rows: list[list[str]], decimal: str) -> bool:
     """No whole number is written 025 or -0, so in 3,025 or -0,5 the comma is a decimal one."""
+    if decimal == "." or any("," in x for row in rows for x in row):  # the latter were quoted
+        return False
     joined = "\n".join(",".join(row) for row in rows)
-    quoted = any("," in x for row in rows for x in row)
-    return bool(not quoted and re.search(r"\d,0\d|-0,", joined) and not re.search(r"[.:]", joined))
+    other_marks = re.search(r"[.:]|,\S*,\d", joined)  # no number has two decimal marks
+    return decimal == "," or bool(re.search(r"\d,0\d|-0,", joined) and not other_marks)
 
 
 def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
@@ -101,7 +99,8 @@ def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
         example = next(x for x in dressed if not NUMBER.fullmatch(x))
         raise InputError(
             f"{source} has numbers such as {example!r} in column {column + 1}. "
-            "Save them plain: no units, no thousands separators, and - for minus."
+            "Save them plain, with no units and with - for minus. If they have thousands "
+            f"separators, give the decimal mark with {key('decimal')}."
         )
 
 
@@ -110,9 +109,8 @@ def first_sample(layout: Layout) -> int:
     margin = layout.numeric[0] - 1
     has_margin = margin >= 0 and not any(cell(row, margin) for row in layout.tail)
     for line, row in enumerate(layout.rows):
-        counting = [str(i) for i in range(len(row))]
-        if len(row) > 1 and row in (counting, ["", *counting[:-1]]):
-            continue  # the header that pandas gives an unnamed table
+        if _numbers_the_columns(row):
+            continue
         if has_margin and cell(row, margin):
             continue  # a setting, whose name stands where samples leave the cell empty
         cells = [cell(row, column) for column in layout.numeric]
@@ -121,6 +119,15 @@ def first_sample(layout: Layout) -> int:
         if any(x.strip("-") for x in cells) and meant and dated:
             return line - 1 if line > 1 and _is_hedged(layout.rows[line - 1], layout) else line
     return 0
+
+
+def _numbers_the_columns(row: list[str]) -> bool:
+    """Whether it is the header that pandas gives a table: 0, 1, 2 and so on, and maybe a label."""
+    numbers = [x for x in row if x.isdecimal()]
+    if len(numbers) >= SHORTEST:  # no samples count so far, so other names may stand beside them
+        return numbers == [str(i + int(numbers[0])) for i in range(len(numbers))]
+    counting = [str(i) for i in range(len(row))]
+    return len(row) > 1 and row in (counting, ["", *counting[:-1]])
 
 
 def _is_hedged(row: list[str], layout: Layout) -> bool:
@@ -137,6 +144,8 @@ def header(layout: Layout, first: int) -> tuple[list[str], list[str]]:
     above = [row for line in reversed(layout.rows[:first]) if (row := _aligned(line, layout))]
     if legend := _legend(layout, above):
         return legend, []
+    if above and len(above[0]) > SHORTEST and _numbers_the_columns(above[0]):
+        return ["" if x.isdecimal() else x for x in above[0]], []
 
     def cells(row: list[str]) -> list[str]:
         return [cell(row, column) for column in layout.numeric]
@@ -198,6 +207,8 @@ def stated_rates(lines: list[str], kind: str) -> tuple[float, ...]:
         if not names.says(name, kind) or doubtful:
             continue
         rate = names.stated_rate(name, float(value.replace(",", ".")))
+        if rate and kind == "step" and re.fullmatch(r"0[.,]\d{6}0*", value):
+            rate = names.before_rounding(rate)
         # FS is also the full scale.
         if rate and (rate >= names.SLOWEST or re.search("samp|hz|delta", name.lower())):
             rates.append(rate)

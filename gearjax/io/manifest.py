@@ -12,6 +12,7 @@ import pandas as pd
 
 from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError, blaming
+from gearjax.io import delimited
 
 _WORKBOOKS = (".xlsx", ".xls")
 _SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS)
@@ -120,10 +121,7 @@ def _table(path: Path, most: int | None = None) -> _Rows:
     """The header and the filled rows under it, from the first `most` lines; empty if none is."""
     with blaming(f"{path} cannot be read as a manifest", "Save it as CSV UTF-8 or xlsx."):
         if path.suffix.lower() in _WORKBOOKS:
-            sheet = pd.read_excel(
-                path, header=None, nrows=most, dtype=str, engine="calamine", keep_default_na=False
-            )
-            readings = [sheet.to_numpy().tolist()]
+            readings = list(delimited.sheets(path, most).values())[:1]
         else:
             with path.open(encoding="utf-8-sig", errors="replace" if most else "strict") as file:
                 text = file.read(most and 100 * most)

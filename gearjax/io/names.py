@@ -1,14 +1,14 @@
 """What the name of a column or variable says about it."""
 
 import re
+from functools import lru_cache
 
 SLOWEST = 200  # Hz. Below it, a bare `rate` is a shaft's, and a bare time may be in milliseconds.
 
 _SECONDS = {
     1.0: "s sec secs second seconds sek",
     1e-3: "ms msec msecs millis millisecond milliseconds",
-    # U+FFFD is what remains of the µ in a file that is not UTF-8.
-    1e-6: "us µs μs \ufffds usec µsec μsec micros microsecond microseconds",
+    1e-6: "us µs μs usec µsec μsec micros microsecond microseconds",
     1e-9: "ns nsec nsecs nanos nanosec nanosecond nanoseconds",
     60.0: "min mins minute minutes",
     3600.0: "h hr hrs hour hours",
@@ -21,13 +21,19 @@ _PATTERNS = {
     "counter": r"^(index|idx|row|samples?|no|nr|n|unnamed|counter|seq|sample (no|nr|number|index))"
     r"( \d+)?$",
     "frequency": r"^(f|freq|frequency|frequenz)( k?hz)?$",
+    "spectrum axis": r"freq\w*|k?hz|orders?",
     "label": r"labels?|class(es)?|faults?|failure|defect|targets?|category|condition|state|health"
     r"|标签",
     "run": r"^(run|trial|recording|record|segment|experiment|measurement|file|filename"
     r"|split|set|subset)( id| no| number| name)?$",
     "speed": r"tach\w*|r min|rev min|drehzahl|转速|key ?phas\w+|encoder|trigger|angle"
     r"|(?<!\d\d )(?<!high )(?<!low )(rpm|speed)(?! \d\d)",  # not as in bearing_1500rpm
+    # Whole names that leave no doubt, unlike "speed reducer" or "encoder side".
+    "tachometer": r"(tach\w*|key ?phas\w+)(?! side| end)|(?<!\d\d )(rpm|r min|rev min)$"
+    r"|^(rpm|speed|encoder|trigger|angle|drehzahl|转速)( \d)?( hz| v| deg| rad)?$",
     "temperature": r"temp|temperature?|温度",
+    "example": r"^(arr|run|trial|rec|recording|record|segment|experiment|measurement|file|test"
+    r"|example|sample|window) \d+$",
     "setting": r"load|torque|hp|size|severity|gear|id|status|flag|marker|event|battery",
     "vibration": r"vib\w*|acc|accel\w*|acc[xyz]|velocity|displacement|g|mm s|m s ?[2²]|振动|加速度",
     "rate": r"fs|sr(?! n)|srate|sfreq|fsamp\w*|f s|samp\w* ?(rate|freq\w*)|scan rate|abtastrate",
@@ -35,17 +41,27 @@ _PATTERNS = {
     r"|sampl\w+ (interval|period))( \w+)?$",
 }
 _MEANINGS = {kind: re.compile(rf"\b({pattern})\b") for kind, pattern in _PATTERNS.items()}
+# Rates that recorders offer: 12000, 25600, 44100 and the like.
+_USUAL_RATES = [base * 2**a * 5**b for base in (1, 3, 441) for a in range(18) for b in range(8)]
 
 
+@lru_cache(2**12)
 def words(name: str) -> list[str]:
     """In lower case: `shaftSpeed_2 [rpm]` gives shaft, speed, 2, rpm."""
     parted = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
-    return re.findall(r"\d+|\ufffd?[^\W\d_]+", parted.lower())
+    return re.findall(r"\d+|[^\W\d_]+", parted.lower())
 
 
 def says(name: str, *kinds: str) -> bool:
     """Whether the name has a word of any of these kinds, which are the keys of `_PATTERNS`."""
     return any(_MEANINGS[kind].search(" ".join(words(name))) for kind in kinds)
+
+
+def begins_or_ends_with(name: str, kind: str) -> bool:
+    """As `says`, but only for the first word, or the last one before any number or unit."""
+    bare = " ".join(words(re.sub(r"[\[(].*", "", name)))
+    pattern = rf"^({_PATTERNS[kind]})\b|\b({_PATTERNS[kind]})( \w| hz| deg| rad)*$"
+    return any(re.search(pattern, x) for x in (bare, " ".join(words(name))))
 
 
 def seconds_in(name: str) -> float | None:
@@ -70,6 +86,15 @@ def stated_rate(name: str, value: float) -> float | None:
         rate = rounded(1 / (value * (unit or 1)))
         return rate if unit or rate >= SLOWEST else None
     return None
+
+
+def before_rounding(rate: float) -> float:
+    """The usual rate whose step gives this one when it is written to a microsecond, if any.
+
+    LabVIEW writes the step of 5120 Hz as 0.000195, which would be 5128.2 Hz.
+    """
+    fits = [x for x in _USUAL_RATES if abs(round(1 / x, 6) * rate - 1) < 1e-4]
+    return float(min(fits, key=lambda x: abs(x - rate), default=rate))
 
 
 def rounded(rate: float) -> float:

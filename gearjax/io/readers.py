@@ -1,15 +1,24 @@
 """Reads the recordings in a file, by its format."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from gearjax.data.recording import Channels
-from gearjax.errors import InputError, blaming
-from gearjax.io import delimited, variables, waveforms
-from gearjax.runtime import limits
+import numpy as np
+import pandas as pd
 
-READERS: dict[str, Callable[[Path], list[Channels]]] = {
+from gearjax.config.sections import ReadOptions
+from gearjax.data.recording import Channels, key
+from gearjax.errors import InputError, blaming
+from gearjax.io import delimited, examples, variables, waveforms
+from gearjax.io.column import SHORTEST
+from gearjax.runtime import devices, limits
+
+DEFAULTS = ReadOptions()
+_LFS_POINTER = "version https://git-lfs"
+_ARRAY_FORMATS, _TEXT_FORMATS = (".mat", ".npy", ".npz"), (".csv", ".tsv", ".txt")
+READERS: dict[str, Callable[[Path, ReadOptions], list[Channels]]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".lvm"], delimited.text),
     ".zip": delimited.zipped,
     **dict.fromkeys([".xlsx", ".xls"], delimited.workbook),
@@ -30,36 +39,123 @@ def is_recording(path: Path) -> bool:
     return path.is_file() and not has_extension and _holds_table(path)
 
 
-def _holds_table(path: Path) -> bool:
+def _head(path: Path, size: int) -> str:
     with (
         blaming(f"{path} cannot be opened", "Check its permissions."),
         path.open(encoding="utf-8-sig", errors="replace") as file,
     ):
-        return delimited.is_table(file.read(2**18))
+        return file.read(size)
 
 
-def read_all(path: Path) -> list[Channels]:
-    """Each recording that the file holds. A table may have any name."""
-    suffix = path.suffix.lower()
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path.")
-    if suffix not in READERS and not _holds_table(path):
-        raise InputError(f"{path} is not a format that gearjax reads. Use {', '.join(READERS)}.")
-    limits.require_file_size(path, path.stat().st_size)
-    with blaming(
-        f"{path} cannot be read as {suffix if suffix in READERS else 'a table'}",
-        "Check that it is whole, or export it again.",
-    ):
-        return READERS.get(suffix, delimited.text)(path)
+def _holds_table(path: Path) -> bool:
+    head = _head(path, 2**18)
+    return head.startswith(_LFS_POINTER) or delimited.is_table(head)
 
 
-def read(path: Path) -> Channels:
+def require_memory(paths: Sequence[Path], what: str) -> None:
+    """Refuses files that would not fit in memory while they are read, one on each core."""
+    if not paths:
+        return
+    sizes = sorted(x.stat().st_size for x in paths)
+    largest = max(paths, key=lambda x: x.stat().st_size)
+    limits.require_file_size(largest, sizes[-1])
+    head = _head(largest, 2**16)
+    if "\0" not in head and (numbers := re.findall(r"\d[\d.e+-]*", head)):  # it is text
+        bytes_a_number = len(head) / len(numbers)
+    else:
+        bytes_a_number = 2 if largest.suffix.lower() == ".wav" else 4
+    # A number is kept twice as float32. While its file is parsed, it is also twice a float64.
+    kept = 8 * sum(sizes) / bytes_a_number
+    parsing = sum(sizes[-devices.cores() :]) * (1 + 16 / bytes_a_number)
+    limits.require_host_memory(kept + parsing, f"Reading {what}", "Use fewer or shorter files.")
+
+
+def refuse_stand_in(path: Path) -> None:
+    """Refuses the small text file that Git leaves in the place of a large file."""
+    if _head(path, 100).startswith(_LFS_POINTER):
+        raise InputError(
+            f"{path} is a Git LFS pointer, not the recording itself. Run `git lfs pull` in its "
+            "repository, or download the file itself."
+        )
+
+
+def read(path: Path, options: ReadOptions = DEFAULTS) -> Channels:
     """The file's only recording."""
-    found = read_all(path)
+    found = read_all(path, options)
     if len(found) > 1:
         parts = ", ".join(x.part for x in found[:3]) + (", ..." if len(found) > 3 else "")
         raise InputError(
             f"{path} holds {len(found)} recordings ({parts}), where one is needed. Save each in a "
-            "file of its own, or take them one by one from gearjax.read."
+            "file of its own, or take them one by one from gearjax.read. To diagnose rows of "
+            f"examples together, set {key('layout')} to rows."
         )
     return found[0]
+
+
+def read_all(path: Path, options: ReadOptions = DEFAULTS) -> list[Channels]:
+    """Each recording in a file. Examples get their labels from a file such as y.npy beside it."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    require_memory([path], str(path))
+    return read_with_labels(path, label_files([path]).get(path), options)
+
+
+def label_files(paths: Sequence[Path]) -> dict[Path, Path]:
+    """For each file that has one, the file beside it that is named as its labels."""
+    labels = {
+        (folder, examples.subject(x.stem)): x
+        for folder in {x.parent for x in paths}
+        for x in sorted(folder.glob("*"))
+        if x.suffix.lower() in _ARRAY_FORMATS + _TEXT_FORMATS and examples.names_labels(x.stem)
+    }
+    samples = [x for x in paths if labels and not examples.names_labels(x.stem)]
+    return {x: y for x in samples if (y := labels.get((x.parent, examples.subject(x.stem))))}
+
+
+def read_with_labels(path: Path, labels: Path | None, options: ReadOptions) -> list[Channels]:
+    """As `read_all`, given the file that is named as this one's labels, if there is one."""
+    if labels and options.layout != "sensors" and options.label_column == "auto":
+        rows = _read(path, options.model_copy(update=dict(layout="rows", label_column=None)))
+        if len(rows) > 1 and rows[0].is_example:  # else x.npy and y.npy may be two axes
+            texts, split = _labels(labels, path, len(rows), options), examples.split_of(path.stem)
+            return [replace(x, label=y, split=split) for x, y in zip(rows, texts, strict=True)]
+    found = _read(path, options)
+    if options.layout == "rows" and not found[0].is_example:
+        raise InputError(
+            f"{path} has no rows of {SHORTEST} or more samples, so its rows are no examples. "
+            f"Leave {key('layout')} at auto, or save one example a row."
+        )
+    return found
+
+
+def _read(path: Path, options: ReadOptions) -> list[Channels]:
+    suffix = path.suffix.lower()
+    refuse_stand_in(path)
+    if suffix not in READERS and not _holds_table(path):
+        raise InputError(f"{path} is not a format that gearjax reads. Use {', '.join(READERS)}.")
+    with blaming(
+        f"{path} cannot be read as {suffix if suffix in READERS else 'a table'}",
+        "Check that it is whole, or export it again.",
+    ):
+        return READERS.get(suffix, delimited.text)(path, options)
+
+
+def _labels(path: Path, samples: Path, count: int, options: ReadOptions) -> list[str]:
+    """The labels of the `count` examples in the file `samples`."""
+    refuse_stand_in(path)
+    fix = "Save one array of numbers or of text, as np.save(path, labels.astype(str)) does."
+    with blaming(f"{path} cannot be read as the labels of {samples.name}", fix):
+        if path.suffix.lower() in _ARRAY_FORMATS:
+            (array,) = variables.load(path).values()
+        else:
+            lines = path.read_text(options.encoding).removeprefix("\ufeff").strip().splitlines()
+            rows = [re.split(r"[,;\t]|(?<=\d) (?=\d)", x.replace('"', "")) for x in lines]
+            table = pd.DataFrame(rows[1:] if len(rows) == count + 1 else rows)  # less its header
+            if table.shape[1] > 1 and table[0].tolist() == list(map(str, range(count))):
+                table = table.drop(columns=0)  # pandas's index
+            numbers = table.apply(pd.to_numeric, errors="coerce")
+            array = table if numbers.isna().any(axis=None) else numbers
+        labels = examples.as_labels(np.squeeze(np.asarray(array)))
+    if labels.shape != (count,):
+        raise examples.count_mismatch(str(samples), count, path, labels.size)
+    return examples.label_texts(str(path), labels)

@@ -1,4 +1,4 @@
-"""The one rule for every format: each column is a sensor, a clock, a label, or left out."""
+"""Decides, by one rule for every format, which columns are sensors, clocks, labels or neither."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,32 +6,45 @@ from dataclasses import replace
 
 import numpy as np
 
-from gearjax.data.recording import Channels, unnamed
+from gearjax.config.sections import ReadOptions
+from gearjax.data.recording import Channels, distinct_rates, key, unnamed
 from gearjax.errors import InputError
 from gearjax.io import clock, marks, names
 from gearjax.io.clock import Clock
-from gearjax.io.column import SHORTEST, Column, is_pulse_train, is_stepwise, is_whole, run_lengths
+from gearjax.io.column import (
+    SHORTEST,
+    Column,
+    is_pulse_train,
+    is_stepwise,
+    is_whole,
+    rises,
+    run_lengths,
+)
 
 _SPEED = "a tachometer or a speed, by its name"
+_CONSTANT = "constant: a setting or a dead sensor"
 
 
 @np.errstate(invalid="ignore", over="ignore")  # what is not finite is refused if it is chosen
 def recordings(
-    source: str, columns: Sequence[Column], left_out: Mapping[str, str] | None = None
+    source: str,
+    columns: Sequence[Column],
+    options: ReadOptions,
+    left_out: Mapping[str, str] | None = None,
+    undecided: str = "",
 ) -> list[Channels]:
-    """What the columns hold, cut wherever a label changes or the time begins anew.
+    """The recordings in the columns: a new one begins where the label changes or time restarts.
 
-    `left_out` says what else the file holds, and why that is no column.
+    `left_out` and `undecided` are what the format's reader has to add to those of `Channels`.
     """
     found = []
-    for piece, label, part, roles in marks.stretches(source, columns):
+    for piece, label, part, roles in marks.stretches(source, columns, options):
         clocks = clock.find(piece)
         timer = next((x for x in clocks if len(x.restarts())), None)
-        runs = marks.cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]
-        for stretch in runs:
-            channels = _channels(source, stretch, clock.find(stretch) if timer else clocks, roles)
-            others = {**channels.left_out, **(left_out or {})}
-            found.append(replace(channels, label=label, part=part, left_out=others))
+        for own in marks.cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]:
+            x = _channels(source, own, clock.find(own) if timer else clocks, roles, options)
+            others, doubt = {**x.left_out, **(left_out or {})}, undecided or x.undecided
+            found.append(replace(x, label=label, part=part, left_out=others, undecided=doubt))
     if len(found) == 1:
         return [replace(found[0], part="")]
     return [replace(x, part=f"{i + 1} {x.part}".strip()) for i, x in enumerate(found)]
@@ -45,11 +58,16 @@ def as_parts(parts: Mapping[str, list[Channels]]) -> list[Channels]:
 
 
 def _channels(
-    source: str, columns: Sequence[Column], clocks: list[Clock], roles: Mapping[int, str]
+    source: str,
+    columns: Sequence[Column],
+    clocks: list[Clock],
+    roles: Mapping[int, str],
+    options: ReadOptions,
 ) -> Channels:
-    """One recording's columns, sorted."""
+    """Gives each column of one recording its role. `roles` has those that are known already."""
     clocks = [x for x in clocks if x.positions[0] not in roles]
-    roles = {**roles, **_spectra(source, columns, clocks)}
+    if options.layout != "sensors":
+        roles = {**roles, **_spectra(source, columns, clocks)}
     timing = {at: x.role for x in clocks for at in x.positions}
     if all(at in timing for at, x in enumerate(columns) if x.numeric):
         clocks = [x for x in clocks if x.role != "a ramp"]  # alone, a sawtooth is the signal
@@ -57,12 +75,16 @@ def _channels(
     kept = [at for at, x in enumerate(columns) if x.numeric and at not in timing]
     if not kept:
         raise InputError(f"{source} holds only time or index columns. Export its sensors too.")
+    for timer in clocks:  # a given rate excuses missing times, but no row that is not a sample
+        column = columns[timer.positions[-1]]
+        if column.garbled or (column.problem and not timer.named):
+            raise InputError(f"{source}: the time or index column {column.problem}")
     given = [columns[at].name for at in kept]
     if not all(given) or len(set(given)) < len(given):
         given = list(unnamed(len(kept)))
     channels = {name: columns[at] for name, at in zip(given, kept, strict=True)}
 
-    left_out, by_name = {}, {}
+    left_out, clock_values = {}, {}
     for at, column in enumerate(columns):
         name = given[kept.index(at)] if at in kept else column.name
         if at not in kept and (not name or name in channels or name in left_out):
@@ -70,24 +92,23 @@ def _channels(
         if at in roles or at not in kept:
             left_out[name] = roles.get(at) or timing.get(at, "text")
         if at in timing and column.numeric:
-            by_name[name] = column.values
+            clock_values[name] = column.values
     candidates = {name: x for name, x in channels.items() if name not in left_out}
-    left_out |= _no_sensors(candidates)
+    guess_labels = options.label_column == "auto"
+    left_out |= _not_sensors(candidates, guess_labels)
     candidates = {name: x for name, x in candidates.items() if name not in left_out}
 
-    problems = {name: x.problem for name, x in channels.items() if x.problem}
     rates, faults = _rates(channels, clocks)
     others, doubt = _other_rates(candidates, rates)
-    samples = {name: x.values.astype(np.float32) for name, x in channels.items()}
     return Channels(
         source,
-        samples,
+        {name: x.values.astype(np.float32) for name, x in channels.items()},
         rates,
-        problems,
+        {name: x.problem for name, x in channels.items() if x.problem},
         left_out | others,
-        by_name=by_name,
+        clocks=clock_values,
         uneven=faults,
-        undecided=doubt or _nameless_label(candidates),
+        undecided=doubt or (_possible_label(candidates) if guess_labels else ""),
     )
 
 
@@ -97,29 +118,40 @@ def _spectra(source: str, columns: Sequence[Column], clocks: list[Clock]) -> dic
     lengths = {length for length, _ in axes} - {length for length, hertz in axes if not hertz}
     found = {at: "a spectrum" for at, x in enumerate(columns) if len(x.values) in lengths}
     if found and not any(x.numeric for at, x in enumerate(columns) if at not in found):
-        raise InputError(f"{source} holds a spectrum. Export the waveforms, not their spectra.")
+        raise InputError(
+            f"{source} holds a spectrum. Export the waveforms, not their spectra. If the rising "
+            f"frequency is a shaft's, and the rows are samples, set {key('layout')} to sensors."
+        )
     return found
 
 
-def _no_sensors(columns: Mapping[str, Column]) -> dict[str, str]:
-    """Why each is not taken. Only the name of a speed counts against a file's last sensors."""
-    reasons = {name: why for name, x in columns.items() if (why := _why_no_sensor(x))}
+def _not_sensors(columns: Mapping[str, Column], guess_labels: bool) -> dict[str, str]:
+    """The columns that are no sensors, each with the reason."""
+    reasons = {name: why for name, x in columns.items() if (why := _why_not(x, guess_labels))}
     if len(reasons) < len(columns):
         return reasons
+    # No sensor would be left, so only what is certain counts.
     return {
         name: why
         for name, why in reasons.items()
-        if why == _SPEED or np.ptp(columns[name].values) == 0
+        if why == _SPEED or (why != _CONSTANT and np.ptp(columns[name].values) == 0)
     }
 
 
-def _why_no_sensor(column: Column) -> str:
+def _why_not(column: Column, guess_labels: bool) -> str:
+    """Why the column is no sensor; empty if it is one."""
     title, values = column.title, column.values
+    may_be_label = guess_labels and _may_be_label(values)  # it is refused, not left out
+    if values.min() == 0 and values.max() == 1 and is_whole(values) and not may_be_label:
+        return "a flag or a train of pulses: only 0 and 1"
     if names.says(title, "vibration"):
         return ""
-    if names.says(title, "speed"):
+    # A word such as "speed" may only say where a sensor is mounted, so the values must agree.
+    if names.says(title, "tachometer") or (
+        names.begins_or_ends_with(title, "speed") and not _swings(values)
+    ):
         return _SPEED
-    if names.says(title, "temperature"):
+    if names.says(title, "temperature") and (title.isalpha() or not _swings(values)):
         return "a temperature, by its name"
     if is_pulse_train(values):
         return "a tachometer: a steady train of pulses"
@@ -127,9 +159,15 @@ def _why_no_sensor(column: Column) -> str:
         return ""
     if names.says(title, "setting", "rate", "step"):
         return "a setting"
-    if _may_be_label(values) or np.ptp(values) == 0:  # these are refused, not guessed at
-        return ""
-    return "changes too rarely to be vibration"
+    if np.ptp(values) == 0:
+        return _CONSTANT
+    return "" if may_be_label else "changes too rarely to be vibration"
+
+
+def _swings(values: np.ndarray) -> bool:
+    """Whether it swings about zero, as vibration does and a speed or a temperature does not."""
+    one_sided = values.min() >= 0 or abs(values.mean()) > values.std()
+    return not (one_sided or np.isnan(values).any() or rises(values, 10))
 
 
 def _may_be_label(values: np.ndarray) -> bool:
@@ -140,12 +178,12 @@ def _may_be_label(values: np.ndarray) -> bool:
     return 1 < len(runs) <= 2 * len(np.unique(values)) and runs.min() >= SHORTEST
 
 
-def _nameless_label(columns: Mapping[str, Column]) -> str:
+def _possible_label(columns: Mapping[str, Column]) -> str:
     for name, column in columns.items():
         if len(columns) > 1 and _may_be_label(column.values):
             return (
-                f"{name} holds a few whole numbers in long stretches, so it may be a label. If it "
-                "is, call it `label`; if not, choose the sensors with data.sensors."
+                f"{name} holds a few whole numbers in long stretches, so it may be a label. Set "
+                f"{key('label_column')} to its name or position if it is, or to None if not."
             )
     return ""
 
@@ -165,11 +203,8 @@ def _rates(
     for name, column in channels.items():
         own = [x for x in readings if len(x[0].times) == len(column.values)]
         stated = [*column.rates, *listed, *(rate for x, rate, _ in own if x.seconds)]
-        distinct: list[float] = []
-        for rate in filter(None, stated if any(stated) else [rate for _, rate, _ in own]):
-            if not any(math.isclose(rate, x, rel_tol=0.02) for x in distinct):
-                distinct.append(rate)
-        rates[name] = tuple(distinct)
+        stated = stated if any(stated) else [rate for _, rate, _ in own]
+        rates[name] = distinct_rates([rate for rate in stated if rate], 0.02)
         if fault := next((fault for *_, fault in own if fault), ""):
             faults[name] = fault
     return rates, faults
@@ -207,6 +242,6 @@ def _other_rates(
         if name in others and length[name] > length[best] / 4:
             return others, (
                 f"{name} {others[name]}, so they are not sensors of one recording. "
-                "Choose with data.sensors, or save each in a file of its own."
+                f"Choose with {key('sensors')}, or save each in a file of its own."
             )
     return others, ""

@@ -1,4 +1,4 @@
-"""Files of named variables: MATLAB's and NumPy's."""
+"""Reads files of named variables: MATLAB's and NumPy's."""
 
 import re
 import warnings
@@ -9,39 +9,48 @@ from typing import Any
 
 import numpy as np
 
-from gearjax.data.recording import Channels
+from gearjax.config.sections import ReadOptions
+from gearjax.data.recording import Channels, unnamed
+from gearjax.data.splits import SPLIT_WORDS
+from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.errors import InputError
-from gearjax.io import conventions, names, sorting
-from gearjax.io.column import SHORTEST, Column
+from gearjax.io import conventions, examples, names, sorting
+from gearjax.io.column import SHORTEST, Column, is_signal
+from gearjax.io.examples import Arrays, Examples
 
 _MOST_SENSORS = 64
-_Leaves = dict[str, np.ndarray]  # by dotted name
+# A matrix with more sensors than this may hold examples instead, so the user must say which.
+_USUAL_AS_ROWS, _USUAL_AS_COLUMNS = 8, 16
 
 
-def matlab(path: Path) -> list[Channels]:
+def matlab(path: Path, options: ReadOptions) -> list[Channels]:
+    variables = load(path)
+    own, strays = conventions.renamed(path, variables)
+    return recordings(str(path), own, options, strays, conventions.rates(path, variables))
+
+
+def numpy(path: Path, options: ReadOptions) -> list[Channels]:
+    return recordings(str(path), load(path), options, {})
+
+
+def load(path: Path) -> dict[str, Any]:
+    """The variables of a MAT, NPZ or NPY file, by name."""
+    if path.suffix.lower() != ".mat":
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {x: loaded[x] for x in loaded.dtype.names or ()} or {"": loaded}
+        with loaded:
+            return dict(loaded)
+
     from pymatreader import read_mat
     from scipy.io.matlab import matfile_version
 
-    # What cannot be imported is reported as left out; of a name stored twice, MATLAB too
-    # takes the last.
+    # What cannot be imported is reported as left out. Of a name that is stored twice, the last
+    # counts, as it does in MATLAB.
     warnings.filterwarnings("ignore", "Duplicate variable name|Complex objects|pymatreader cannot")
     variables = {name: x for name, x in read_mat(str(path)).items() if not name.startswith("__")}
-    if matfile_version(path)[0] == 2:  # v7.3 comes back in an order that changes from run to run
-        variables = _in_order(variables)
-    return _recordings(
-        str(path), *conventions.renamed(path, variables), conventions.rates(path, variables)
-    )
-
-
-def numpy(path: Path) -> list[Channels]:
-    loaded = np.load(path, allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        fields = loaded.dtype.names
-        return _recordings(
-            str(path), {x: loaded[x] for x in fields} if fields else {"": loaded}, {}
-        )
-    with loaded:
-        return _recordings(str(path), dict(loaded), {})
+    # Version 7.3 comes back in an order that changes from run to run.
+    return _in_order(variables) if matfile_version(path)[0] == 2 else variables
 
 
 def _in_order(value: Any) -> Any:
@@ -50,23 +59,84 @@ def _in_order(value: Any) -> Any:
     return [_in_order(x) for x in value] if isinstance(value, list) else value
 
 
-def _recordings(
+def recordings(
     source: str,
     variables: Mapping[str, Any],
+    options: ReadOptions,
     left_out: Mapping[str, str],
     default_rates: tuple[float, ...] = (),
 ) -> list[Channels]:
-    """One recording, or one for each cell, element of a struct array, or labelled row."""
+    """One recording, or one for each example, cell, or element of a struct array."""
     leaves = dict(_leaves(variables))
-    parts = {}
-    several = _labelled_rows(leaves) or _cells(leaves) or _labelled_structs(leaves)
-    for part, own in (several or {"": leaves}).items():
+
+    def read(own: Arrays, options: ReadOptions) -> list[Channels]:
         columns, rest = _columns(source, own, default_rates)
-        found = sorting.recordings(source, columns, {**rest, **left_out})
-        labels = [x for name, x in own.items() if x.size == 1 and _is_label(name)]
+        doubt = _possible_examples(own) if options.layout == "auto" else ""
+        return sorting.recordings(source, columns, options, {**rest, **left_out}, doubt)
+
+    def read_examples(own: Examples, others: Arrays) -> Iterator[Channels]:
+        """The first example shows what each channel is, which is far quicker than asking all."""
+        count = len(next(iter(own.signals.values())))
+        unused = {name: x for name, x in others.items() if x.ndim > 1 or x.shape == (count,)}
+        shared = {name: x for name, x in others.items() if name not in unused}
+        stacks = [x for name in own.signals for x in _by_sensor(source, name, own.signals[name])]
+        titles = [name.rpartition(".")[2] for name, _ in stacks]
+        titles = (
+            titles if all(titles) and len({*titles}) == len(titles) else [*unnamed(len(titles))]
+        )
+        rows = {
+            name: x.astype("f4", copy=False) for name, (_, x) in zip(titles, stacks, strict=True)
+        }
+        plain = options.model_copy(update=dict(layout="sensors", label_column=None))
+        first = read({name: x[0] for name, x in rows.items()} | shared, plain)[0]
+        reasons = first.left_out | dict.fromkeys(unused, "no labelled set of examples")
+        labels = [""] * count if own.labels is None else examples.label_texts(source, own.labels)
+        splits = [examples.split_of(own.name)] * count
+        for x in (x for x in unused.values() if x.ndim == 1 and x.dtype.kind in "OU"):
+            if all(said := [SPLIT_WORDS.get(str(word).strip().lower(), "") for word in x]):
+                splits = said
+        for row, (label, split) in enumerate(zip(labels, splits, strict=True)):
+            samples = {x: rows[x][row] if x in rows else first.samples[x] for x in first.samples}
+            part = f"{own.name} row {row + 1}".strip() if count > 1 else own.name
+            details: Any = dict(part=part, label=label, split=split, left_out=reasons)
+            yield replace(first, samples=samples, is_example=True, **details)
+
+    several = _cells(leaves) or _labelled_structs(leaves)
+    sets, others = examples.find(source, leaves, options)
+    if sets and (not several or sets[0].labels is not None):
+        return [x for own in sets for x in read_examples(own, others)]
+    parts = {}
+    for part, own in (several or {"": leaves}).items():
+        labels = [
+            x for name, x in own.items() if x.size == 1 and _is_label(name, options.label_column)
+        ]
         label = _text(labels[0]) if part and len(labels) == 1 else ""
-        parts[part] = [replace(x, label=x.label or label) for x in found]
+        found = read(own, options.model_copy(update=dict(label_column=None)) if label else options)
+        parts[part] = [replace(x, label=x.label or label, is_example=bool(part)) for x in found]
     return sorting.as_parts(parts)
+
+
+def _possible_examples(leaves: Arrays) -> str:
+    """Why the signals may be separate examples, not sensors; empty if nothing suggests that."""
+    signals = {name: x for name, x in leaves.items() if is_signal(x)}
+    longest = max(max(x.shape) for x in signals.values())
+    signals = {name: x for name, x in signals.items() if longest in x.shape}
+    for name, x in signals.items():
+        if x.ndim == 2 and min(x.shape) > (
+            _USUAL_AS_COLUMNS if len(x) == longest else _USUAL_AS_ROWS
+        ):
+            return _unclear_shape(name, x)
+    separate = [x for x in signals if names.says(x, "example") or x.casefold() in HEALTHY_NAMES]
+    if separate and len(signals) > 1:
+        return f"the name {separate[0]} suggests separate recordings. {examples.LAYOUT_FIX}"
+    return ""
+
+
+def _unclear_shape(name: str, array: np.ndarray) -> str:
+    return (
+        f"{name or 'the array'} has shape {array.shape}, and nothing labels its rows (as y beside "
+        f"X would, or y.npy beside X.npy, with one label a row). {examples.LAYOUT_FIX}"
+    )
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -92,7 +162,7 @@ def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
     signals = [
         key
         for key, items in struct.items()
-        if any(isinstance(x, np.ndarray) and _is_signal(x) for x in items)
+        if any(isinstance(x, np.ndarray) and is_signal(x) for x in items)
     ]
     titles = [x if isinstance(x, str) else "" for x in struct[field]]
     if len(signals) != 1 or (any(titles) and len(set(titles)) < count):
@@ -105,10 +175,10 @@ def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
     return channels
 
 
-def _cells(leaves: _Leaves) -> dict[str, _Leaves]:
+def _cells(leaves: Arrays) -> dict[str, Arrays]:
     """Each place in the cells that hold signals, with what all of them share."""
     places = {name: "".join(re.findall(r"\{\d+\}", name)) for name in leaves}
-    found = list(dict.fromkeys(places[x] for x in leaves if places[x] and _is_signal(leaves[x])))
+    found = list(dict.fromkeys(places[x] for x in leaves if places[x] and is_signal(leaves[x])))
     if not found:
         return {}
     # A lone signal outside the cells may be their time; a cell beside a longer one is a detail.
@@ -127,10 +197,10 @@ def _cells(leaves: _Leaves) -> dict[str, _Leaves]:
     return parts
 
 
-def _labelled_structs(leaves: _Leaves) -> dict[str, _Leaves]:
+def _labelled_structs(leaves: Arrays) -> dict[str, Arrays]:
     """Structs side by side, each with a signal and a label of its own."""
     owners = {name: name.rpartition(".")[0] for name in leaves}
-    found = dict.fromkeys(owners[name] for name, x in leaves.items() if _is_signal(x))
+    found = dict.fromkeys(owners[name] for name, x in leaves.items() if is_signal(x))
     labelled = {owners[name] for name, x in leaves.items() if x.size == 1 and _is_label(name)}
     if len(found) < 2 or "" in found or not labelled.issuperset(found):
         return {}
@@ -140,35 +210,9 @@ def _labelled_structs(leaves: _Leaves) -> dict[str, _Leaves]:
     }
 
 
-def _labelled_rows(leaves: _Leaves) -> dict[str, _Leaves]:
-    """Examples along an array's first axis, where a vector beside it labels each."""
-    for key, labels in leaves.items():
-        if labels.ndim != 1 or not (_is_label(key) or key.lower() == "y"):
-            continue
-        if labels.dtype.kind not in "iuf" and len(set(labels.tolist())) == len(labels):
-            continue  # these may name the sensors
-        rows = {
-            name: x
-            for name, x in leaves.items()
-            if x.ndim > 1 and len(x) == len(labels) and x[0].size > min(len(x), _MOST_SENSORS)
-        }
-        if rows:
-            shared = {name: x for name, x in leaves.items() if name != key and name not in rows}
-            return {
-                f"row {i + 1}": {name: x[i] for name, x in rows.items()}
-                | {"label": np.asarray(labels[i])}
-                | {name: x for name, x in shared.items() if x.shape != labels.shape}
-                for i in range(len(labels))
-            }
-    return {}
-
-
-def _is_label(name: str) -> bool:
-    return names.says(name.rpartition(".")[2], "label")
-
-
-def _is_signal(array: np.ndarray) -> bool:
-    return array.dtype.kind in "iuf" and max(array.shape, default=0) >= SHORTEST
+def _is_label(name: str, given: str | int | None = "auto") -> bool:
+    leaf = name.rpartition(".")[2]
+    return names.says(leaf, "label") if given == "auto" else leaf == given
 
 
 def _text(scalar: np.ndarray) -> str:
@@ -176,10 +220,10 @@ def _text(scalar: np.ndarray) -> str:
 
 
 def _columns(
-    source: str, leaves: _Leaves, default_rates: tuple[float, ...]
+    source: str, leaves: Arrays, default_rates: tuple[float, ...]
 ) -> tuple[list[Column], dict[str, str]]:
     """Vectors and matrices are columns; everything else is left out, with the reason."""
-    signals = [name for name, x in leaves.items() if _is_signal(x)]
+    signals = [name for name, x in leaves.items() if is_signal(x)]
     if not signals:
         raise InputError(f"{source} holds no array of real numbers. Save the samples as one.")
     short = [name.rpartition(".")[2] for name, x in leaves.items() if x.dtype.kind in "iuf"]
@@ -189,7 +233,9 @@ def _columns(
         name = leaf if short.count(leaf) <= 1 else path
         if path in signals:
             rates = _rates(path, leaves, signals) or default_rates
-            columns += [replace(x, rates=rates) for x in _vectors(source, name, array)]
+            columns += [
+                Column(x, y[0], rates=rates) for x, y in _by_sensor(source, name, array[None])
+            ]
         elif array.ndim == 1 and len(array) >= SHORTEST and array.dtype.kind in "UMmb":
             timed = array.dtype.kind in "Mm"
             columns.append(Column(name, array if timed else array.astype(object)))
@@ -202,20 +248,22 @@ def _columns(
     return columns, left_out
 
 
-def _vectors(source: str, name: str, array: np.ndarray) -> list[Column]:
-    if array.ndim == 1:
-        return [Column(name, array)]
-    if array.ndim > 2 or min(array.shape) > _MOST_SENSORS:
+def _by_sensor(source: str, name: str, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each sensor's name and (examples, time). Of an example's two axes, the longer is time."""
+    if rows.ndim == 2:
+        return [(name, rows)]
+    if rows.ndim > 3 or min(rows.shape[1:]) > _MOST_SENSORS:
         raise InputError(
-            f"{source}: {name or 'the array'} has shape {array.shape}. Save one recording a file, "
-            f"as (time, sensors) with up to {_MOST_SENSORS} sensors; or, if it holds one example "
-            "a row, save a vector `labels` beside it."
+            f"{source}: {_unclear_shape(name, rows[0])}"
+            if len(rows) == 1
+            else f"{source}: {name or 'the array'} has shape {rows.shape}. Save examples as "
+            f"(examples, time) or (examples, sensors, time), with up to {_MOST_SENSORS} sensors."
         )
-    rows = array.T if len(array) > array.shape[1] else array
-    return [Column(name and f"{name}_{i}", row) for i, row in enumerate(rows)]
+    sensors = np.moveaxis(rows, 2 if rows.shape[1] > rows.shape[2] else 1, 0)
+    return [(name and f"{name}_{i}", x) for i, x in enumerate(sensors)]
 
 
-def _rates(signal: str, leaves: _Leaves, signals: list[str]) -> tuple[float, ...]:
+def _rates(signal: str, leaves: Arrays, signals: list[str]) -> tuple[float, ...]:
     """Hz, from the scalars nearest to the signal. A bare `rate` is the last resort."""
     ranked: dict[tuple[bool, int, bool], list[float]] = {}
     for path, array in leaves.items():

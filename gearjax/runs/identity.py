@@ -16,6 +16,10 @@ FREE_KEYS = (
     "variants",
     "test.",
     "data.root",
+    "data.layout",
+    "data.label_column",
+    "data.decimal",
+    "data.encoding",
     "data.min_sensors",
     "train.seed_group",
 )

@@ -6,6 +6,7 @@ import pytest
 from scipy.io import wavfile
 
 from gearjax import InputError
+from gearjax.config.sections import Data
 from gearjax.data import assembly
 from gearjax.datasets.folder import folder
 
@@ -83,8 +84,32 @@ def test_differing_rates_are_brought_to_the_lowest(tmp_path):
     data = load(tmp_path)
     assert data.sample_rate == 8000
     assert [np.abs(np.fft.rfft(x.signal[0])).argmax() for x in data.recordings] == [500, 1000]
-    with pytest.raises(InputError, match="states 8000 Hz"):
-        load(tmp_path, sample_rate=12000)
+
+
+@pytest.mark.parametrize(
+    ("clocks", "expected", "warning"),
+    [
+        (["1000", "2000"], (5000,), "data.sample_rate=5000 overrules"),
+        (["1000 with a gap", "1000"], (1000, 5000), "keeps its own rate"),
+        (["1000 with a gap", "2000 with a gap"], (5000,), ""),
+        (["5050", "5000"], (5000,), ""),
+        (["2500", "5000"], (2500, 5000), "keeps its own rate"),
+        (["2500", ""], (2500, 5000), ""),
+    ],
+)
+def test_a_given_rate(tmp_path, random, caplog, clocks, expected, warning):
+    for name, clock in zip("ab", clocks, strict=True):
+        rows = np.arange(600) + 50 * ("gap" in clock) * (np.arange(600) > 99)
+        times = dict(time=rows / int(clock.split()[0])) if clock else {}
+        pd.DataFrame(times | dict(x=random.normal(size=600))).to_csv(tmp_path / f"{name}.csv")
+    data = assembly.load(Data(dataset="folder", root=str(tmp_path), sample_rate=5000.0), None)
+    assert data.source_rates == expected
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
+def test_a_reading_key_is_refused_where_no_file_is_read():
+    with pytest.raises(InputError, match=r"data\.label_column does not apply to simulated"):
+        assembly.load(Data(label_column=0), None)
 
 
 def listed(root, *lines):
@@ -97,6 +122,10 @@ def listed(root, *lines):
         (lambda root, save: (root / "empty").mkdir(), "empty is an empty class"),
         (lambda root, save: shutil.rmtree(root / "worn"), "at least two"),
         (lambda root, save: save("worn/2.csv", "ac"), "worn/2.csv has the sensors a, c"),
+        (
+            lambda root, save: save("worn/2.csv").assign(b=0.5).to_csv(root / "worn/2.csv"),
+            "b is constant: a setting or a dead sensor",
+        ),
         (lambda root, save: (root / "worn/2.csv").touch(), "2.csv has no columns"),
         (
             lambda root, save: save("good/2.csv")[:250].round(4).to_csv(root / "worn/2.csv"),

@@ -66,6 +66,7 @@ def test_other_names_give_none(root, names, classes):
         ("a/train a/test a/other b/train b/test", "other.csv is in no split"),
         ("train/a/test train/b/1", "both as train and as test"),
         ("train test", "Nothing says which class"),
+        ("train_data/1 train_data/2 test_data/3", "which class .*3.csv.*manifest"),
     ],
 )
 def test_a_doubtful_layout_is_refused(root, names, message):

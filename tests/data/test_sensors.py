@@ -62,3 +62,28 @@ def test_leading_zeros_before_an_offset_make_no_copies(random, zeros):
     signals = np.pad(5000 + random.normal(size=(3, 3000)), ((0, 0), (zeros, 0))).astype("f4")
     signals[2] = 2 * signals[0]
     assert sensors.copies(signals) == [[0, 2]]
+
+
+def test_nameless_sensors_are_not_mixed_up_when_different_ones_are_dead(tmp_path, random):
+    for dead, name in enumerate("ab"):
+        np.save(tmp_path / name, random.normal(size=(2, 300)) * (np.arange(2) != dead)[:, None])
+    with pytest.raises(InputError, match="dead sensor"):
+        assembly.assemble(folder(str(tmp_path)))
+
+
+@pytest.mark.parametrize("labels", [np.eye(3)[[2, 0]], [[0, 0, 1], [1, 0, 0]], [[2], [0]]])
+def test_labels_of_arrays_may_be_one_hot_or_a_column(labels):
+    assert [x.label for x in gearjax.from_arrays(np.ones((2, 99)), labels)] == ["2", "0"]
+
+
+@pytest.mark.parametrize(
+    ("signals", "labels", "message"),
+    [
+        (np.ones((2, 99)), ["chip", ["chip", "inner"]], "recording 1 has the labels"),
+        (np.ones((2, 99)), np.array([[1, 1], [0, 1]]), "recording 0 has the labels"),
+        ([[np.ones(99), np.ones(80)]], ["a"], "sensors of different lengths"),
+    ],
+)
+def test_bad_arrays_are_refused(signals, labels, message):
+    with pytest.raises(InputError, match=message):
+        gearjax.from_arrays(signals, labels)

@@ -36,7 +36,11 @@ CLOCKS = {
     "minutes": ({"time [min]": ROWS / 6000}, 100),
     "axis": ({"X-Axis": ROWS / 5120}, 5120),
     "other language": ({"Czas": ROWS / 5120}, 5120),
-    "not UTF-8": ({"Time (\ufffds)": ROWS * 100}, 10000),
+    "microseconds": ({"Time (µs)": ROWS * 100}, 10000),
+    "whole and drifting": (
+        {"millis": RANDOM.uniform(1.05, 1.25, COUNT).cumsum() // 1},
+        1000 / 1.15,
+    ),
     "rounded": ({"t": np.round(ROWS / 8000, 4)}, 8000),
     "coarser than a step": ({"t": np.round(ROWS / 2560, 3)}, 2560),
     "jittering": ({"Time (s)": (ROWS + JITTER) / 400}, 400),
@@ -64,7 +68,9 @@ def test_clocks_give_the_rate_and_have_no_position(read, name):
     clocks, rate = CLOCKS[name]
     (recording,) = read(clocks)
     assert (recording.columns, recording.sensors) == (("x", "y"), ("x", "y"))
-    assert recording.sample_rate == (rate and pytest.approx(rate, rel=1e-3))
+    assert recording.sample_rate == (
+        rate and pytest.approx(rate, rel=4e-3 if "drift" in name else 1e-3)
+    )
     assert list(dict(recording.left_out)) == list(clocks)
 
 
@@ -87,6 +93,7 @@ def test_positions_do_not_shift_when_a_nameless_clock_rolls_over(read, start):
     [
         (200, ROWS[RANDOM.random(COUNT) > 0.1], "samples are missing"),
         (1000, ROWS[RANDOM.random(COUNT) > 0.1], "samples are missing"),
+        (1000, np.delete(ROWS, 3 * RANDOM.choice(999, 60, replace=False)), "samples are missing"),
         (5120, ROWS[ROWS % 10 > 0], "samples are missing"),
         (5120, ROWS[ROWS % 200 < 100], "samples are missing"),
         (5120, np.r_[:2000, 2000:COUNT:2], "samples are missing"),
@@ -96,9 +103,21 @@ def test_positions_do_not_shift_when_a_nameless_clock_rolls_over(read, start):
         (5120, np.r_[:2000, 1900:COUNT], "goes back"),
     ],
 )
-def test_uneven_samples_are_refused(read, rate, keep, message):
-    with pytest.raises(InputError, match=message):
+def test_uneven_samples_are_refused_unless_the_rate_is_given(read, rate, keep, message):
+    with pytest.raises(InputError, match=f"{message}.*data.sample_rate"):
         read({"Time (s)": ROWS / rate}, keep=keep)
+    (recording,) = read({"Time (s)": ROWS / rate}, keep=keep, sample_rate=777)
+    assert recording.sample_rate == 777
+    np.testing.assert_allclose(recording.signal, X[:, keep], atol=1e-6)
+
+
+def test_a_given_rate_excuses_missing_times_but_no_row_of_totals(read):
+    times = (ROWS / 1000).astype(object)
+    times[5:9] = None
+    assert read({"time": times}, sample_rate=1000)[0].signal.shape == (2, COUNT)
+    times[-1] = "Total"
+    with pytest.raises(InputError, match="time or index column has"):
+        read({"time": times}, sample_rate=1000)
 
 
 def test_a_time_that_begins_anew_begins_a_recording(read):
@@ -116,6 +135,7 @@ def test_two_clocks_that_disagree_are_refused_unless_the_rate_is_given(read):
 def test_a_spectrum_is_no_recording(read):
     with pytest.raises(InputError, match="holds a spectrum"):
         read({"Frequency (Hz)": ROWS / 2})
+    assert read({"Frequency (Hz)": ROWS / 2}, layout="sensors")[0].sensors == ("x", "y")
 
 
 @pytest.mark.parametrize("name", ["ISO", "with a zone", "day first", "twelve hours"])

@@ -3,15 +3,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gearjax
 from gearjax import InputError
-from gearjax.io import delimited
+from gearjax.io import delimited, read_options
 
 VALUES = np.random.default_rng(0).normal(size=(600, 2)).round(5)
 LINES = [f"{a},{b}" for a, b in VALUES]
 
 
-def parse(lines):
-    return delimited.parse("file.csv", "\n".join(lines) + "\n")[0].choose((), "")
+def parse_all(lines, source="file.csv", **options):
+    return delimited.parse(source, "\n".join([*lines, ""]).encode(), read_options(**options))
+
+
+def parse(lines, **options):
+    return parse_all(lines, **options)[0].choose((), "")
 
 
 @given(
@@ -89,14 +94,15 @@ def test_the_header_that_pandas_invents_is_not_a_sample():
         (["x,y", *LINES, "Total,1.0"], "'Total' for a number on line 602"),
         (["x,y", *LINES, "1.0,2.0,3.0"], "extra cell on line 602"),
         (["x,y", *[f"{a}," for a in VALUES[:, 0]], *LINES], "sensor y has no value on line 2"),
-        (["x,y", *[f"{a},3.5" for a in VALUES[:, 0]]], "sensor y is dead"),
+        (["x,acc y", *[f"{a},3.5" for a in VALUES[:, 0]]], "sensor acc y is dead"),
+        (["y", *["3.5"] * 99], "sensor y is dead"),
         (["t,x,y", *[f"{i + (i > 99)},{x}" for i, x in enumerate(LINES)]], "jumps from 99 to 101"),
-        ([f"{i % 7 + 1},{i % 5 + 11}" for i in range(99)], "decimal commas or separators"),
+        ([f"{i % 7 + 1},{i % 5 + 11}" for i in range(99)], "or separators.*data.decimal"),
         (["x;y", *[f"{a};1 {i % 7}00.5" for i, a in enumerate(VALUES[:, 0])]], "thousands"),
-        ([",".join(map(str, row)) for row in VALUES.T], "along the rows"),
+        ([",".join(map(str, row)) for row in VALUES.T], "along the rows.*data.layout"),
         (["Dear colleague,", "the rig is down."], "no columns of numbers"),
         ([], "no columns of numbers"),
-        (["x\0,\0y\0"], "not UTF-8"),
+        (["x\0,\0y\0"], "not UTF-8.*data.encoding"),
     ],
 )
 def test_refusals_name_the_cause(lines, message):
@@ -174,26 +180,91 @@ def test_a_legend_names_the_sensors_and_blocks_are_one_recording():
     np.testing.assert_allclose(recording.signal.T, VALUES, atol=1e-6)
 
 
-def labview(x_columns, segments):
+@pytest.mark.parametrize(
+    ("lines", "decimal", "expected"),
+    [
+        (["z;n", "9,512;1", "9,488;-2"], ",", [9.512, 9.488]),
+        (["z;n", "9,512;1", "9,488;-2"], ".", [9512, 9488]),
+        (["z;n", "950;1", "1.200;-2"], ".", [950, 1.2]),
+        (["z;n", "950;1", "1.200;-2"], ",", [950, 1200]),
+        (["z;n", "1.200,5;1", "-3,25;-2"], ",", [1200.5, -3.25]),
+        (["z,n", '"1,200.5",1', '"-12,003.25",-2'], ".", [1200.5, -12003.25]),
+        (["", "3,15", "4,12"], ",", [3.15, 4.12]),
+        (["", "3,15", "4,12"], ".", [3, 4]),
+        (["", "3, 15", "4, 12"], "auto", [3, 4]),
+    ],
+)
+def test_a_given_decimal_mark_settles_any_number(lines, decimal, expected):
+    recording = parse([lines[0], *lines[1:] * 30], decimal=decimal)
+    np.testing.assert_allclose(recording.signal[0], expected * 30, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "header", "label"),
+    [
+        ("cp1252", "x,Öl (°C),label", "a"),
+        ("gbk", "x,温度,label", "a"),
+        ("gbk", "x,T,label", "磨损"),
+    ],
+)
+def test_names_that_do_not_decode_are_refused(tmp_path, encoding, header, label):
+    path, lines = tmp_path / "a.csv", [f"{a},{40 + b},{label}" for a, b in VALUES]
+    path.write_text("\n".join([header, *lines]), encoding)
+    with pytest.raises(InputError, match=r"not UTF-8.*data\.encoding"):
+        gearjax.read(path)
+    (recording,) = gearjax.read(path, encoding=encoding)
+    assert (recording.columns, recording.label) == (tuple(header.split(",")[:2]), label)
+
+
+@pytest.mark.parametrize(("written", "given"), [("cp1252", "utf-8"), ("utf-16", "utf-16")])
+def test_a_title_need_not_decode(tmp_path, written, given):
+    (tmp_path / "a.csv").write_text("\n".join(["Prüfstand 3", "x,y", *LINES]), written)
+    assert gearjax.read(tmp_path / "a.csv", encoding=given)[0].sensors == ("x", "y")
+
+
+def labview(x_columns="No", starts=(0,), step="0.000250", dimension="Time"):
+    """A file of a segment for each start, which is in seconds."""
     lines = ["LabVIEW Measurement\t", f"X_Columns\t{x_columns}", "***End_of_Header***\t"]
     gap = "\t\t" if x_columns == "Multi" else "\t"
-    for rows in np.array_split(np.arange(600), segments):
-        lines += ["\t", "Channels\t2\t\t", f"Samples\t{len(rows)}{gap}{len(rows)}\t"]
-        lines += [f"Date\t2020/01/02{gap}2020/01/02\t", f"Y_Unit_Label\tg{gap}g\t"]
-        lines += [f"Delta_X\t0.000250{gap}0.000250\t", "***End_of_Header***\t\t\t"]
+    for start, rows in zip(starts, np.array_split(np.arange(600), len(starts)), strict=True):
+        settings = dict(Samples=len(rows), Date="2020/01/02", Y_Unit_Label="g")
+        settings |= dict(X_Dimension=dimension, X0=f"{start:.16E}", Delta_X=step)
+        lines += ["\t", "Channels\t2\t\t", *(f"{k}\t{x}{gap}{x}\t" for k, x in settings.items())]
         between = "\tX_Value\t" if x_columns == "Multi" else "\t"
-        lines.append(f"X_Value\tleft{between}right\tComment")
+        lines += ["***End_of_Header***\t\t\t", f"X_Value\tleft{between}right\tComment"]
         for i in rows:
             time = "" if x_columns == "No" else f"{i / 4000:.6f}"
             a, b = VALUES[i]
             lines.append(f"{time}\t{a}{between.replace('X_Value', time)}{b}")
-    return delimited.parse("x.lvm", "\n".join(lines) + "\n")
+    return [x.choose((), "") for x in parse_all(lines, "x.lvm")]
 
 
 @pytest.mark.parametrize("x_columns", ["No", "One", "Multi"])
-@pytest.mark.parametrize("segments", [1, 3])
-def test_labview(x_columns, segments):
-    found = [x.choose((), "") for x in labview(x_columns, segments)]
-    assert len(found) == (segments if x_columns == "No" else 1)
-    assert {(x.sensors, x.sample_rate) for x in found} == {(("left", "right"), 4000)}
-    np.testing.assert_allclose(np.hstack([x.signal for x in found]).T, VALUES, atol=1e-6)
+@pytest.mark.parametrize("starts", [[0], [0, 0.05, 0.1]])
+def test_labview(x_columns, starts):
+    (recording,) = labview(x_columns, starts)
+    assert (recording.sensors, recording.sample_rate) == (("left", "right"), 4000)
+    np.testing.assert_allclose(recording.signal.T, VALUES, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("starts", "step", "lengths"),
+    [
+        ([0, 0, 0], "0.000250", [200] * 3),
+        ([0, 0.05, 0.101], "0.000250", [400, 200]),
+        (np.arange(3) * 200 / 25600, "0.000039", [600]),
+    ],
+)
+def test_labview_segments_join_only_if_they_follow_each_other(starts, step, lengths):
+    assert [x.signal.shape[1] for x in labview("No", starts, step)] == lengths
+
+
+@pytest.mark.parametrize("rate", [1000, 5120, 12000, 12800, 25600, 44100, 48000, 50000])
+def test_a_step_that_is_rounded_gives_the_true_rate(rate):
+    assert labview(step=f"{1 / rate:.6f}")[0].sample_rate == rate
+
+
+@pytest.mark.parametrize("x_columns", ["No", "One"])
+def test_a_labview_spectrum_is_refused(x_columns):
+    with pytest.raises(InputError, match="holds a spectrum"):
+        labview(x_columns, dimension="Frequency")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import gearjax
+from gearjax import predict
 
 STORED = Path(__file__).parent.parent / "stored/format1"
 X = np.random.default_rng(0).normal(size=4096).round(4)
@@ -41,3 +42,24 @@ def test_a_file_of_several_recordings_gets_no_single_verdict(model, tmp_path):
     pd.DataFrame(dict(drive=X, far=-X, label=np.arange(4096) // 2048)).to_csv(tmp_path / "a.csv")
     with pytest.raises(gearjax.InputError, match="holds 2 recordings"):
         model.predict(tmp_path / "a.csv")
+
+
+def test_rows_of_examples_are_diagnosed_as_windows(model, tmp_path):
+    windows = np.stack([X, X[::-1]]).reshape(2, -1, model.window).swapaxes(0, 1)
+    np.save(tmp_path / "X.npy", windows)
+    np.save(tmp_path / "y.npy", np.arange(len(windows)) % 2)
+    with pytest.raises(gearjax.InputError, match="--layout"):
+        model.predict(tmp_path / "X.npy")
+    found = model.features(tmp_path / "X.npy", layout="rows")
+    np.testing.assert_array_equal(found, model.features([X, X[::-1]]))
+
+
+def test_the_flags_overrule_the_readers(tmp_path, monkeypatch, capsys):
+    rows = np.arange(4096)
+    table = dict(time=rows + 99 * (rows > 9), drive=X, far=X[::-1], label=rows % 2, Öl=0)
+    pd.DataFrame(table).to_csv(tmp_path / "a.csv", sep=";", decimal=",", encoding="cp1252")
+    flags = "--sample-rate=6000 --label-column=none --decimal=, --encoding=cp1252 --layout=sensors"
+    monkeypatch.setattr("sys.argv", ["", str(STORED), str(tmp_path / "a.csv"), *flags.split()])
+    monkeypatch.setattr(predict.compilations, "cache", lambda: None)
+    assert predict.main() == 0
+    assert "sensors drive, far" in capsys.readouterr().out

@@ -1,3 +1,6 @@
+import tracemalloc
+from decimal import Decimal
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -5,8 +8,10 @@ import pytest
 import scipy.io
 from nptdms import ChannelObject, TdmsWriter
 
+import gearjax
 from gearjax import InputError
 from gearjax.io import readers
+from gearjax.runtime import limits
 
 X = (np.random.default_rng(0).normal(size=(2, 500)) / 8).astype("f4")
 TABLE = pd.DataFrame({"Time [s]": np.arange(500) / 4000, "a": X[0], "b": X[1]})
@@ -53,6 +58,7 @@ WRITERS = {
         .set_index(pd.date_range("2020", periods=500, freq="250us", tz="UTC"))
         .to_parquet(path)
     ),
+    "decimals.parquet": lambda path: TABLE.map(lambda x: Decimal(f"{x:.6f}")).to_parquet(path),
     "struct.mat": lambda path: scipy.io.savemat(
         path, dict(rig=dict(a=X[0], b=X[1], sr=4000, note="hi"))
     ),
@@ -65,6 +71,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_samples_and_the_rate(tmp_path, name):
     WRITERS[name](tmp_path / name)
@@ -78,6 +85,52 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
     (path := tmp_path / f"x{suffix}").write_bytes(b"not a recording")
     with pytest.raises(InputError, match=path.name):
         readers.read(path)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.mat", "a.zip", "2003.10.22"])
+def test_a_git_lfs_pointer_is_named(tmp_path, name):
+    (tmp_path / name).write_text(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
+    )
+    assert readers.is_recording(tmp_path / name)
+    with pytest.raises(InputError, match="git lfs pull"):
+        readers.read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(layout="row"), "must be auto or rows or sensors"),
+        (dict(encoding="ansi9"), "must be an encoding"),
+        (dict(sample_rate=-1), "must be a number above 0"),
+        (dict(labels_column="a"), "Did you mean label_column"),
+        (dict(label_column="c"), "has no column 'c'"),
+        (dict(layout="rows"), "rows are no examples"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_refused(tmp_path, options, message):
+    TABLE.to_csv(tmp_path / "a.csv")
+    with pytest.raises(InputError, match=message):
+        gearjax.read(tmp_path / "a.csv", **options)
+
+
+@pytest.mark.parametrize("decimals", [0, 5])
+def test_the_check_of_memory_allows_for_what_reading_takes(tmp_path, monkeypatch, random, decimals):
+    values = 9 * random.normal(size=(50000, 4))
+    np.savetxt(tmp_path / "a.csv", values, f"%.{decimals}f", ",", header="a,b,c,d")
+    allowed = []
+    monkeypatch.setattr(limits, "require_host_memory", lambda needed, *_: allowed.append(needed))
+    tracemalloc.start()
+    gearjax.read(tmp_path / "a.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert allowed[0] / 2 < peak < allowed[0] + 2**20
+
+
+def test_a_mono_sound_on_two_channels_is_one_sensor(tmp_path):
+    scipy.io.wavfile.write(tmp_path / "a.wav", 4000, (X[[0, 0]].T * 2**15).astype("i2"))
+    (recording,) = gearjax.read(tmp_path / "a.wav")
+    assert (recording.sensors, recording.left_out[0][1]) == (("sensor0",), "a copy of sensor0")
 
 
 def test_each_sheet_is_a_recording(tmp_path):
@@ -114,7 +167,7 @@ def test_a_cwru_file_with_a_stray_recording_gives_its_own(tmp_path):
     scipy.io.savemat(tmp_path / "99.mat", dict(X098_DE_time=X[0], X099_DE_time=X[1]))
     channels = readers.read(tmp_path / "99.mat")
     np.testing.assert_array_equal(channels.samples["DE"], X[1])
-    assert channels.sample_rate == 48000
+    assert channels.rates["DE"] == (48000,)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,12 @@ NO_SENSORS = [
     ("n [rpm]", 1800 + NOISE),
     ("Ch2 (rpm)", 1800 + NOISE),
     ("Temperature", 40 + NOISE),
+    ("speed_motor", 30 + NOISE),
+    ("Shaft speed [Hz]", 30 + NOISE),
+    ("shaft angle", ROWS % 300 / 50 - 3),
+    ("oil temp sensor", 40 + NOISE),
+    ("setpoint", np.full(COUNT, 2.5)),
+    ("valid", (NOISE > 0).astype(int)),
     ("load", np.full(COUNT, 2)),
     ("p", 1.5 + ROWS // 500 % 3 / 7),
     ("ch2", 5 * (TONE > 0) + NOISE / 20),
@@ -60,6 +66,12 @@ SENSORS = [
     ("HighSpeedShaft", NOISE),
     ("bearing_1500rpm", NOISE),
     ("speed_30", NOISE),
+    ("intermediate speed shaft", 512 + NOISE),
+    ("speed reducer", NOISE),
+    ("tacho side bearing", NOISE),
+    ("bearing near encoder", NOISE),
+    ("right angle drive X", 9.8 + NOISE),
+    ("high temp bearing", NOISE),
     ("DE_time", NOISE),
     ("X-Axis", NOISE),
     ("fault", NOISE),
@@ -126,7 +138,7 @@ def test_a_label_column_parts_the_recordings(read, columns, labels):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (dict(y=ROWS // 3000), "y holds a few whole numbers"),
+        (dict(y=ROWS // 3000), "y holds a few whole numbers.*data.label_column"),
         (dict(label=(NOISE > 0).astype(int)), "changes every few rows"),
         (dict(label=np.where(ROWS == 9, "good.", STATES)), "'good.' from sample 10 to 10"),
         (dict(axis=np.resize(["x", "y", "z"], COUNT)), "changes every few rows"),
@@ -135,6 +147,23 @@ def test_a_label_column_parts_the_recordings(read, columns, labels):
 def test_what_cannot_be_decided_is_refused(read, columns, message):
     with pytest.raises(InputError, match=message):
         read(dict(x=X) | columns)
+
+
+@pytest.mark.parametrize(
+    ("columns", "given", "labels"),
+    [
+        (dict(y=ROWS // 3000), "Y", ["0", "1"]),
+        (dict(y=ROWS // 3000), -1, ["0", "1"]),
+        (dict(y=ROWS // 3000), None, [""]),
+        (dict(label=STATES), None, [""]),
+        (dict(label=(NOISE > 0).astype(int)), None, [""]),
+        (dict(label=STATES, gear=ROWS // 3000), "gear", ["0", "1"]),
+        (dict(label=STATES, ok=NOISE > 0), "auto", ["good", "worn", "good"]),
+    ],
+)
+def test_a_given_label_column_overrules_the_guess(read, columns, given, labels):
+    found = read(dict(x=X) | columns, label_column=given)
+    assert [(x.label, x.sensors) for x in found] == [(label, ("x",)) for label in labels]
 
 
 def test_every_column_is_accounted_for(read):

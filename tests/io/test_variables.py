@@ -48,6 +48,7 @@ def structs(**fields):
         (dict(x=X[0], t=np.arange(500) / 4000, p=LONG, t_p=np.arange(2000) / 400), 4000),
         (dict(x=X[0], f=np.arange(251.0), power=X[1, :251] ** 2, fs=500), 500),
         (dict(vib=X[0], p=LONG), None),
+        (dict(x=X[0], valid=X[1] > 0, rig=dict(vib_ok=X[2] > -2)), None),
         (dict(x=X[0], taps=X[1, :64]), None),
     ],
 )

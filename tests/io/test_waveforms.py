@@ -6,13 +6,14 @@ from nptdms import ChannelObject, TdmsWriter
 import gearjax
 from gearjax import InputError
 
+pytestmark = pytest.mark.filterwarnings("error:UFF:DeprecationWarning")
 X = np.random.default_rng(0).normal(size=(4, 600)).round(4)
 
 
 def tdms(path, *channels):
     with TdmsWriter(path / "a.tdms") as writer:
         writer.write_segment(
-            [ChannelObject(*x[:3], {"wf_increment": x[3]}) for x in channels],
+            [ChannelObject(*x[:3], dict(*x[4:], wf_increment=x[3])) for x in channels],
         )
     return path / "a.tdms"
 
@@ -36,6 +37,26 @@ def test_groups_of_the_same_channels_are_recordings(tmp_path):
     np.testing.assert_allclose([x.signal[0] for x in found], X[:2], atol=1e-6)
 
 
+@pytest.mark.parametrize("axis", [dict(wf_xname="Frequency"), dict(wf_xunit_string="Hz")])
+def test_a_tdms_spectrum_is_no_waveform(tmp_path, axis):
+    spectrum = ("g", "power", X[1] ** 2, 0.5, axis)
+    assert gearjax.read(tdms(tmp_path, spectrum, ("g", "a", X[0], 1e-4)))[0].sensors == ("a",)
+    with pytest.raises(InputError, match="not their spectra"):
+        gearjax.read(tdms(tmp_path, spectrum))
+
+
+def test_channels_that_start_apart_are_not_one_recording(tmp_path):
+    def file(milliseconds):
+        starts = np.datetime64("2020-01-01", "us") + np.array([0, 1000 * milliseconds])
+        return tdms(
+            tmp_path, *[("g", "ab"[i], X[i], 1e-3, dict(wf_start_time=starts[i])) for i in (0, 1)]
+        )
+
+    assert gearjax.read(file(2))[0].sensors == ("a", "b")
+    with pytest.raises(InputError, match=r"start 3 s apart.*data\.sensors"):
+        gearjax.read(file(3000))
+
+
 def uff(path, *changes):
     for index, change in enumerate(changes):
         function = dict(
@@ -54,7 +75,8 @@ def uff(path, *changes):
             x=np.arange(600) / 5000,
             data=X[index],
         )
-        pyuff.UFF(str(path / "a.uff")).write_sets(function | change, mode="add")
+        file = pyuff.UFF(str(path / "a.uff"))
+        (getattr(file, "write_datasets", None) or file.write_sets)(function | change, mode="add")
     return path / "a.uff"
 
 

@@ -1,0 +1,210 @@
+"""Sets of examples: windows that the user has cut, one a row, and the labels that go with them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gearjax.config.sections import ReadOptions
+from gearjax.data.recording import is_one_hot, key
+from gearjax.data.splits import SPLIT_WORDS
+from gearjax.errors import InputError
+from gearjax.io import marks, names
+from gearjax.io.column import SHORTEST, Column, is_signal, is_whole
+from gearjax.runtime.limits import MIN_WINDOW
+
+LAYOUT_FIX = (
+    f"Set {key('layout')} to rows if each row or variable is an example, or to sensors if they "
+    "were all recorded together."
+)
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes", "onehot"}
+_SAMPLE_WORDS = {"x", "data", "signal", "signals", "samples", "windows", "features", "inputs"}
+
+Arrays = dict[str, np.ndarray]
+
+
+class Examples(NamedTuple):
+    """Arrays that have one example in each row."""
+
+    name: str  # tells it from the file's other sets; empty if there are none
+    signals: Arrays  # each is (examples, time), or has a third axis of sensors
+    labels: np.ndarray | None = None  # (examples,)
+
+
+def find(source: str, arrays: Arrays, options: ReadOptions) -> tuple[list[Examples], Arrays]:
+    """The sets of examples among a file's arrays, and the arrays that are left.
+
+    Arrays hold examples if labels for their rows lie beside them, or if `layout` says so.
+    """
+    labels = {} if options.layout == "sensors" else _label_arrays(arrays, options)
+    signals = {name: x for name, x in arrays.items() if is_signal(x)}
+    paired: dict[str, Arrays] = defaultdict(dict)
+    for name in [x for x in signals if x not in labels]:
+        if found := _fitting_labels(name, signals[name], labels, options):
+            paired[found[0]][name] = found[1]
+    used = {*paired, *(name for own in paired.values() for name in own)}
+    sets = [Examples("", own, labels[label]) for label, own in paired.items()]
+    if len(sets) > 1:  # x_train and x_test hold the same sensor
+        sets = [
+            Examples(min(own), {_without_split(name): x for name, x in own.items()}, own_labels)
+            for _, own, own_labels in sets
+        ]
+    if not sets and options.layout == "rows":
+        for name, x in signals.items():
+            if max(x.shape[1:], default=0) >= SHORTEST:
+                for label in labels:
+                    raise count_mismatch(f"{source}: {name}", len(x), label, len(labels[label]))
+                rows, own_labels = _without_labels(source, x, options)
+            elif x.ndim == 1 or len(signals) > 1:  # the whole variable is one example
+                rows, own_labels = x[None], None
+            else:
+                continue
+            own = ("", {name: rows}) if len(signals) == 1 else (name, {"": rows})
+            sets.append(Examples(*own, own_labels))
+            used.add(name)
+    return sets, {name: x for name, x in arrays.items() if name not in used}
+
+
+def count_mismatch(source: str, rows: int, labels: object, count: int) -> InputError:
+    return InputError(
+        f"{source} holds {rows} examples, but {labels} holds {count} labels. Give each example one."
+    )
+
+
+def as_labels(array: np.ndarray) -> np.ndarray:
+    """(examples,) from one-hot rows, or from MATLAB's one-hot columns. Others stay as they are."""
+    return next((x.argmax(1) for x in (array, array.T) if is_one_hot(x)), array)
+
+
+def label_texts(source: str, labels: np.ndarray) -> list[str]:
+    numeric = labels.dtype.kind in "iuf"
+    texts = [
+        f"{x:.15g}" if numeric else x.strip() for x in labels.astype(float if numeric else str)
+    ]
+    if missing := [row for row, x in enumerate(texts, 1) if x in ("", "nan")]:
+        raise InputError(f"{source}: example {missing[0]} has no label. Label it, or remove it.")
+    return texts
+
+
+def split_of(name: str) -> str:
+    """The split in a name such as x_train or Ytest; empty if there is none."""
+    return next((SPLIT_WORDS[x] for x in _words(name) if x in SPLIT_WORDS), "")
+
+
+def names_labels(file_name: str) -> bool:
+    return not _LABEL_WORDS.isdisjoint(_words(file_name))
+
+
+def subject(name: str) -> tuple[str, ...]:
+    """What the names of samples and of their labels share: x_train and y_train share "train"."""
+    neutral = _LABEL_WORDS | _SAMPLE_WORDS
+    return tuple(SPLIT_WORDS.get(x, x) for x in _words(name) if x not in neutral)
+
+
+def table_as_arrays(
+    source: str, columns: Sequence[Column], options: ReadOptions
+) -> tuple[Arrays, ReadOptions]:
+    """A table with an example in each row as arrays, and the options that suit those arrays.
+
+    Columns such as x0, x1, ... and y0, y1, ... are the samples of the sensors x and y.
+    """
+    label = marks.given_position(source, [x.name for x in columns], options)
+    by_stem = defaultdict(list)
+    for at, x in enumerate(columns):
+        is_index = at == 0 and x.numeric and np.array_equal(x.values, np.arange(len(x.values)))
+        if x.numeric and at != label and not is_index:
+            by_stem[re.sub(r"[\W\d_]+$", "", x.name)].append(x)
+    sensors = {stem: own for stem, own in by_stem.items() if len(own) >= SHORTEST}
+    sampled = {x for own in sensors.values() for x in own}
+    for problem in (x.problem for x in columns if x in sampled and x.problem):
+        raise InputError(f"{source} {problem}")
+    arrays = {
+        x.name or f"column {at + 1}": x.values for at, x in enumerate(columns) if x not in sampled
+    }
+    named = [x for name, x in arrays.items() if _is_label_name(name)]
+    words = [x for name, x in arrays.items() if x.dtype == "O" and not names.says(name, "run")]
+    if label is not None:
+        arrays["label"] = columns[label].values
+    elif options.label_column == "auto" and named and is_one_hot(np.transpose(named)):
+        arrays["label"] = np.argmax(named, 0)
+    elif options.label_column == "auto" and (named or words):
+        arrays.setdefault("label", (named or words)[0])
+    if "label" in arrays and options.label_column is not None:
+        options = options.model_copy(update=dict(label_column="label"))
+    stacked = {
+        stem: np.stack([x.values for x in own], 1, dtype="f4") for stem, own in sensors.items()
+    }
+    return arrays | stacked, options
+
+
+def _words(name: str) -> list[str]:
+    """As `names.words`, but xtrain and testy are two words each."""
+    splits = "|".join(SPLIT_WORDS)
+    return names.words(re.sub(rf"(?i)^([xy])({splits})|^({splits})([xy])$", r"\1\3 \2\4", name))
+
+
+def _without_split(name: str) -> str:
+    return "_".join(x for x in _words(name) if x not in SPLIT_WORDS)
+
+
+def _is_label_name(name: str) -> bool:
+    leaf = name.rpartition(".")[2]
+    return "y" in _words(leaf) or names.says(leaf, "label")
+
+
+def _label_arrays(arrays: Arrays, options: ReadOptions) -> Arrays:
+    """The arrays that may hold a label for each example, each as a vector."""
+    given = options.label_column
+    if given == "auto":
+        found = {name: as_labels(x) for name, x in arrays.items() if _is_label_name(name)}
+        # Text that never repeats may be the sensors' names, and fractions may be a signal.
+        return {
+            name: x
+            for name, x in found.items()
+            if x.ndim == 1
+            and (len(set(x.tolist())) < len(x) or (x.dtype.kind in "iuf" and is_whole(x)))
+        }
+    return {
+        name: as_labels(x)
+        for name, x in arrays.items()
+        if name.casefold() == str(given).casefold() and as_labels(x).ndim == 1
+    }
+
+
+def _fitting_labels(
+    name: str, array: np.ndarray, labels: Arrays, options: ReadOptions
+) -> tuple[str, np.ndarray] | None:
+    """The name of the labels that fit an array best, and the array as (examples, ...)."""
+    fitting = [x for x in labels if split_of(x) in (split_of(name), "") and array.ndim > 1]
+    fitting.sort(key=lambda x: subject(x) != subject(name))
+    for rows in (array, np.moveaxis(array, -1, 0)):  # MATLAB's examples are often its columns
+        # Shorter rows are one sample of each sensor, and then there is a label for each sample.
+        least = SHORTEST if options.layout == "rows" else min(len(rows), MIN_WINDOW)
+        for label in fitting:
+            if len(rows) == len(labels[label]) and max(rows.shape[1:]) >= max(least, SHORTEST):
+                return label, rows
+    return None
+
+
+def _without_labels(
+    source: str, rows: np.ndarray, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Takes the labels out of (examples, time), if the first or the last column holds them."""
+    if rows.ndim > 2:
+        return rows, None
+    at = marks.given_position(source, [""] * rows.shape[1], options)
+
+    def is_label(own: np.ndarray, samples: np.ndarray) -> bool:
+        return is_whole(own) and (not is_whole(samples) or 2 * len({*own}) <= len({*samples}))
+
+    if options.label_column == "auto":
+        ends = [x for x, inner in ((0, 1), (-1, -2)) if is_label(rows[:, x], rows[:, inner])]
+        if len(ends) > 1:
+            raise InputError(
+                f"{source}: both the first and the last column may hold the labels. Set "
+                f"{key('label_column')} to 0 for the first, or to -1 for the last."
+            )
+        at = next(iter(ends), None)
+    return (rows, None) if at is None else (np.delete(rows, at, 1), rows[:, at])
