@@ -54,8 +54,7 @@ class Dataset:
             digest.update(np.ascontiguousarray(x.signal).data)
             return digest.hexdigest()
 
-        names = [x.name for x in self.recordings]
-        return dict(zip(names, devices.in_threads(checksum, self.recordings), strict=True))
+        return {x.name: checksum(x) for x in self.recordings}
 
 
 def load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:

@@ -4,7 +4,9 @@ As in audio fingerprinting, landmarks that a copy keeps are hashed, and equal ha
 shift between two signals. `confirms` then tells a copy from a signal that merely repeats itself.
 """
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from gearjax.runtime import devices
 
 _BLOCK = 64  # samples for each landmark
 _END, _END_BLOCK = 256, 8  # they are denser at the ends, where a short overlap would lie
+_BATCH = 2**19  # samples
 _PATCH = 32  # samples around a landmark: one bit of its hash each
 _PROBES = np.linalg.qr(np.random.default_rng(0).normal(size=(_PATCH, 4)))[0].astype(np.float32)
 _NEAR = 0.1  # distance between the sketches of two patches that may be one
@@ -38,9 +41,10 @@ def candidates(signals: Sequence[np.ndarray]) -> list[Match]:
     usable = [index for index, x in enumerate(signals) if len(x) >= _SHORTEST]
     if len(usable) < 2:
         return []
-    found = devices.in_threads(_fingerprints, [signals[index] for index in usable])
-    owner = np.repeat(usable, [len(places) for places, _, _ in found])
-    place, hashes, sketch = map(np.concatenate, zip(*found, strict=True))
+    # Short signals of one length are worked on together, or the calls would take all the time.
+    batches = itertools.groupby(usable, lambda i: (len(signals[i]), i * len(signals[i]) // _BATCH))
+    found = devices.in_threads(partial(_fingerprints, signals), [list(x) for _, x in batches])
+    owner, place, hashes, sketch = map(np.concatenate, zip(*found, strict=True))
 
     # Sorted by hash and then by sketch, copies lie side by side however common their hash is.
     order = np.argsort(hashes + sketch[:, 0].astype(np.float64) / 4)
@@ -62,31 +66,34 @@ def candidates(signals: Sequence[np.ndarray]) -> list[Match]:
     return [Match(*vote) for vote in votes[likeliest].tolist()]
 
 
-def _fingerprints(signal: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The place (landmarks,), hash (landmarks,) and sketch (landmarks, 4) of each landmark."""
-    steps = np.diff(signal)
-    half = _PATCH // 2
-    inner = np.abs(steps[half:-half])
-    tail = max(0, len(inner) - _END)
+def _fingerprints(signals: Sequence[np.ndarray], batch: list[int]) -> tuple[np.ndarray, ...]:
+    """The landmarks of some signals of one length: each one's signal, place, hash and sketch."""
+    samples = np.stack([signals[index] for index in batch])
+    steps, half = np.diff(samples), _PATCH // 2
+    inner = np.abs(steps[:, half:-half])
+    tail = max(0, inner.shape[1] - _END)
     landmarks = [
         _steepest(inner, _BLOCK),
-        _steepest(inner[:_END], _END_BLOCK),
-        _steepest(inner[tail:], _END_BLOCK) + tail,
+        _steepest(inner[:, :_END], _END_BLOCK),
+        _steepest(inner[:, tail:], _END_BLOCK) + tail,
     ]
-    places = np.unique(np.concatenate(landmarks)) + half
-    places = places[steps[places] != 0]  # silence has no landmark
-    patches = sliding_window_view(signal, _PATCH)[places - half] - signal[places, None]
-    patches /= steps[places, None]  # takes out the gain and its sign
+    places = np.sort(np.hstack(landmarks)) + half
+    step = np.take_along_axis(steps, places, 1)
+    kept = (np.diff(places, prepend=-1) > 0) & (step != 0)  # silence has no landmark
+    rows, places = np.nonzero(kept)[0], places[kept]
+    patches = sliding_window_view(samples, _PATCH, 1)[rows, places - half]
+    patches = (patches - samples[rows, places, None]) / step[kept, None]  # without gain and sign
     patches -= patches.mean(1, keepdims=True)
     hashes = np.packbits(patches > 0, axis=1).view(np.uint32).ravel()
     norms = np.sqrt(np.einsum("ij,ij->i", patches, patches))
-    return places, hashes, patches @ _PROBES / norms[:, None]
+    return np.array(batch)[rows], places, hashes, patches @ _PROBES / norms[:, None]
 
 
 def _steepest(steps: np.ndarray, block: int) -> np.ndarray:
-    """Where each block has its largest step. Most stay so when the blocks begin elsewhere."""
-    count = len(steps) // block
-    return steps[: count * block].reshape(count, block).argmax(1) + block * np.arange(count)
+    """Where each block has its largest step. Most of these stay when the blocks begin elsewhere."""
+    count = steps.shape[1] // block
+    blocks = steps[:, : count * block].reshape(len(steps), count, block)
+    return blocks.argmax(2) + block * np.arange(count)
 
 
 def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool:
@@ -94,18 +101,24 @@ def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool
     low, high = max(0, -shift), min(len(first), len(second) - shift)
     start = max(low, min(at - _STRETCH // 2, high - _STRETCH))
     stop = min(high, start + _STRETCH)
-    a, b = first[start:stop], second[start + shift : stop + shift]
-    changes = min(np.count_nonzero(np.diff(x)) for x in (a, b))
-    if len(a) < _SHORTEST or changes < _FEWEST_CHANGES:
+    own, other = first[start:stop], second[start + shift : stop + shift]
+    changes = min(np.count_nonzero(np.diff(x)) for x in (own, other))
+    if len(own) < _SHORTEST or changes < _FEWEST_CHANGES:
         return False
-    # A click that two recordings both picked up is loud, and as unpredictable as noise. A copy must
-    # therefore also agree to within the noise that the recordings have elsewhere.
-    usual_noise = max(_usual_noise(first) / a.std(), _usual_noise(second) / b.std())
-    a, b = _standardised(a), _standardised(b)
-    mismatch = min(np.std(a - b), np.std(a + b))
-    noise = min(max(_unpredictable(a), _unpredictable(b)), usual_noise)
-    allowed = _MISMATCH * noise * len(a) / _STRETCH  # a short stretch agrees by chance more easily
-    if mismatch >= allowed or noise < 1e-10:  # a ramp has not even rounding noise
+    a = _standardised(own)
+    noise = _unpredictable(a)
+    if not np.array_equal(own, other):
+        b = _standardised(other)
+        noise, mismatch = max(noise, _unpredictable(b)), min(np.std(a - b), np.std(a + b))
+        allowed = _MISMATCH * len(a) / _STRETCH  # a short stretch agrees by chance more easily
+        if mismatch >= allowed * noise:
+            return False
+        # A click that both recordings picked up is loud, and as unpredictable as noise. A copy
+        # must therefore also agree to within the noise that the recordings have elsewhere.
+        usual = max(_usual_noise(first) / own.std(), _usual_noise(second) / other.std())
+        if mismatch >= allowed * usual:
+            return False
+    if noise < 1e-10:  # a ramp has not even rounding noise, so any two agree
         return False
     tolerance = max(2 * _MISMATCH * noise, _RECURS)
     places = _occurrences(a, min(first, second, key=len), tolerance)

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -168,25 +169,25 @@ def cut_windows(
     per_class: int | None = None,
 ) -> Windows:
     """All disjoint windows of the blocks or, with `per_class`, that many, evenly spread."""
-    parts = [np.empty((5, 0), int)]
+    rows = []
     for group in _grouped(blocks, lambda block: label_of(recordings[block.recording])):
         label = label_of(recordings[group[0].recording])
         sizes = np.array([block.size for block in group])
         if sizes.min() < length:
             raise _too_short(recordings[group[sizes.argmin()].recording], sizes.min(), length)
-        counts = sizes // length
-        if per_class is not None:
-            counts = np.diff(np.round(np.cumsum([0, *sizes]) * per_class / sizes.sum())).astype(int)
-        for block, size, count in zip(group, sizes, counts, strict=True):
-            if count > size - length + 1:
+        counts = np.diff(np.round(np.cumsum([0, *sizes]) * (per_class or 0) / sizes.sum()))
+        for block, count in zip(group, counts.astype(int).tolist(), strict=True):
+            last = block.size - length
+            if count > last + 1:
                 raise InputError(
                     f"{recordings[block.recording].name} is too short for {count} different "
                     "windows in one split. Lower data.windows_per_class."
                 )
-            last = (count - 1) * length if per_class is None else size - length
-            starts = block.start + np.linspace(0, last, count).round().astype(int)
-            parts.append(np.stack(np.broadcast_arrays(block.recording, starts, label, *block[1:])))
-    return Windows(*np.concatenate(parts, 1))
+            offsets: Any = range(0, last + 1, length)
+            if per_class is not None:
+                offsets = np.linspace(0, last, count).round()
+            rows += [(block.recording, block.start + x, label, *block[1:]) for x in offsets]
+    return Windows(*np.array(rows, int).reshape(-1, 5).T.copy())
 
 
 def unlabelled_windows(

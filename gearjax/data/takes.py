@@ -86,6 +86,8 @@ def hold_back(
 
 def without(blocks: list[Block], others: list[Block], places: Places, window: int) -> list[Block]:
     """The blocks, less the samples that the others hold, and less the scraps that this leaves."""
+    if not places and not {x.recording for x in blocks} & {x.recording for x in others}:
+        return blocks
     held = _covered(others, places)
     kept = []
     for block in blocks:
