@@ -105,7 +105,7 @@ class Protocols:
 
     def few_shot(self) -> list[Fold]:
         """Sees only the first `shots` windows of each training recording; has no validation set."""
-        train, _, test = self._blocks()
+        train, _, test = self._blocks(validates=False)
         first = [x._replace(stop=min(x.stop, x.start + self.shots * self.window)) for x in train]
         few = replace(self, windows_per_class=None)._fold("few_shot", [first, [], []])
         return [replace(few, test=self._fold("few_shot", [[], [], test]).test)]
@@ -200,8 +200,10 @@ class Protocols:
     def _classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(x.label for x in self.recordings if x.label))
 
-    def _blocks(self) -> list[list[Block]]:
-        return splits.split_blocks(self.recordings, self.places, self.shares, self.window)
+    def _blocks(self, validates: bool = True) -> list[list[Block]]:
+        return splits.split_blocks(
+            self.recordings, self.places, self.shares, self.window, validates
+        )
 
     def _where(self, blocks: list[Block], keep: Callable[[Recording], bool]) -> list[Block]:
         return [block for block in blocks if keep(self.recordings[block.recording])]

@@ -24,6 +24,7 @@ _VERY_NEAR = 0.005  # and where a single vote is enough
 _SHORTEST, _STRETCH = 64, 512  # samples that confirm a match
 _FEWEST_CHANGES = 24  # from sample to sample; fewer could agree by chance
 _MISMATCH = 0.4  # the most that copies differ, as a share of what cannot be predicted
+_CLICK = 3  # a stretch this many times as loud as others may be a click
 _RECURS = 0.01  # a stretch that comes again to within this share of itself is periodic
 
 
@@ -99,30 +100,49 @@ def _steepest(steps: np.ndarray, block: int) -> np.ndarray:
 def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool:
     """Whether two (time,) signals agree around a match even in their noise, and only there."""
     low, high = max(0, -shift), min(len(first), len(second) - shift)
-    start = max(low, min(at - _STRETCH // 2, high - _STRETCH))
-    stop = min(high, start + _STRETCH)
-    own, other = first[start:stop], second[start + shift : stop + shift]
-    changes = min(np.count_nonzero(np.diff(x)) for x in (own, other))
-    if len(own) < _SHORTEST or changes < _FEWEST_CHANGES:
+    pair = np.stack([first[low:high], second[low + shift : high + shift]])
+    start = max(0, min(at - low - _STRETCH // 2, high - low - _STRETCH))
+    stretch = pair[:, start : start + _STRETCH]
+    if stretch.shape[1] < _SHORTEST or not _is_busy(stretch) or not (noise := _agree(*stretch)):
         return False
+    if _is_only_a_click(pair, start):
+        return False
+    tolerance = max(2 * _MISMATCH * noise, _RECURS)
+    places = _occurrences(_standardised(stretch[0]), min(first, second, key=len), tolerance)
+    return len(places) == 0 or places[-1] - places[0] < _PATCH  # a smooth one fits a few shifts
+
+
+def _is_busy(pair: np.ndarray) -> np.ndarray:
+    """Whether both of (2, ..., time) change often enough that they cannot agree by chance."""
+    return np.count_nonzero(np.diff(pair), axis=-1).min(0) >= _FEWEST_CHANGES
+
+
+def _agree(own: np.ndarray, other: np.ndarray) -> float:
+    """How noisy two stretches are, if they agree to well within that noise; else 0."""
     a = _standardised(own)
-    noise = _unpredictable(a)
+    noise, mismatch = _unpredictable(a), 0.0
     if not np.array_equal(own, other):
         b = _standardised(other)
         noise, mismatch = max(noise, _unpredictable(b)), min(np.std(a - b), np.std(a + b))
-        allowed = _MISMATCH * len(a) / _STRETCH  # a short stretch agrees by chance more easily
-        if mismatch >= allowed * noise:
-            return False
-        # A click that both recordings picked up is loud, and as unpredictable as noise. A copy
-        # must therefore also agree to within the noise that the recordings have elsewhere.
-        usual = max(_usual_noise(first) / own.std(), _usual_noise(second) / other.std())
-        if mismatch >= allowed * usual:
-            return False
-    if noise < 1e-10:  # a ramp has not even rounding noise, so any two agree
+    allowed = _MISMATCH * noise * len(a) / _STRETCH  # a short stretch agrees by chance more easily
+    return noise if mismatch < allowed and noise >= 1e-10 else 0  # any two ramps agree
+
+
+def _is_only_a_click(pair: np.ndarray, start: int) -> bool:
+    """Whether (2, time) agree in a loud stretch, but not in the quiet ones before and after it.
+
+    Separate recordings may begin with the same beep or click of the recorder.
+    """
+    blocks = pair[:, : pair.shape[1] // _STRETCH * _STRETCH].reshape(2, -1, _STRETCH)
+    busy = np.flatnonzero(_is_busy(blocks))
+    levels = blocks[0, busy].std(-1)
+    usual = np.sort(levels)[len(busy) // 4] if len(busy) else np.inf
+    if pair[0, start : start + _STRETCH].std() < _CLICK * usual:
         return False
-    tolerance = max(2 * _MISMATCH * noise, _RECURS)
-    places = _occurrences(a, min(first, second, key=len), tolerance)
-    return len(places) == 0 or places[-1] - places[0] < _PATCH  # a smooth one fits a few shifts
+    quiet = busy[levels <= 1.5 * usual]
+    after = np.searchsorted(quiet, start / _STRETCH)
+    nearest = quiet[max(0, after - 1) : after + 1]
+    return not any(_agree(*blocks[:, x]) for x in nearest)
 
 
 def _standardised(x: np.ndarray) -> np.ndarray:
@@ -137,13 +157,6 @@ def _unpredictable(x: np.ndarray) -> float:
     products = past.T @ past + 1e-11 * np.eye(past.shape[1])  # a pure tone's are singular
     errors = present - past @ np.linalg.solve(products, past.T @ present)
     return float(np.median(np.abs(errors))) / 0.6745
-
-
-def _usual_noise(signal: np.ndarray) -> float:
-    """An upper bound on the noise in most of a signal, from its first and second differences."""
-    triples = sliding_window_view(signal, 3)[:: 1 + len(signal) // 2048]
-    differences = (np.abs(np.diff(triples, order)) for order in (1, 2))
-    return min(float(np.median(x[x > 0])) if x.any() else np.inf for x in differences) / 0.6745
 
 
 def _occurrences(stretch: np.ndarray, signal: np.ndarray, tolerance: float) -> np.ndarray:

@@ -109,7 +109,11 @@ def whole_blocks(recordings: Sequence[Recording]) -> list[Block]:
 
 
 def split_blocks(
-    recordings: Sequence[Recording], places: Places, shares: Sequence[float], window: int
+    recordings: Sequence[Recording],
+    places: Places,
+    shares: Sequence[float],
+    window: int,
+    validates: bool = True,
 ) -> list[list[Block]]:
     """Training, validation and test blocks; whole takes wherever there are enough.
 
@@ -135,7 +139,7 @@ def split_blocks(
         for group in groups:
             label, _, split = state(group[0][0])
             if split == "train" and label not in validated:
-                kept, held = takes.hold_back(group, places, shares[:2], window)
+                kept, held = takes.hold_back(group, places, shares[:2], window, validates)
                 train += kept
                 validation += held
             else:

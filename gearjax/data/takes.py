@@ -65,15 +65,18 @@ def cut(take: Take, places: Places, shares: Sequence[float], window: int) -> lis
 
 
 def hold_back(
-    takes: list[Take], places: Places, shares: Sequence[float], window: int
+    takes: list[Take], places: Places, shares: Sequence[float], window: int, both: bool = True
 ) -> tuple[list[Block], list[Block]]:
-    """Divides takes in two by the shares: in time or, if they are too short for that, whole."""
+    """Divides takes in two by the shares: in time or, if they are too short for that, whole.
+
+    `both` says that windows will be cut from the second part too.
+    """
     kept: list[Block] = []
     held: list[Block] = []
     short = []
     for take in takes:
         first, last = cut(take, places, shares, window)
-        if min(x.size for x in first + last) >= window:
+        if min(x.size for x in (first + last if both else first)) >= window:
             kept += first
             held += last
         else:

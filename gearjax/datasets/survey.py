@@ -11,6 +11,7 @@ from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError
 from gearjax.io import readers
 from gearjax.io.manifest import Entry
+from gearjax.io.names import one_spelling
 
 _HIDDEN = re.compile(r"[.~].*|__MACOSX|__pycache__|\$RECYCLE\.BIN|@eaDir", re.IGNORECASE)
 _PROSE = re.compile(r"(read_?me|licen[cs]e)\b.*", re.IGNORECASE)
@@ -33,8 +34,8 @@ def survey(root: Path) -> list[Entry]:
     if not {"train", "test"} & {x.split for x in entries}:  # "valid" may be a class
         entries = [_plain_entry(root, file) for file in files]
 
-    spellings: dict[str, str] = {}  # train/Healthy and test/healthy are one class
-    entries = [replace(x, label=spellings.setdefault(x.label.casefold(), x.label)) for x in entries]
+    labels = one_spelling(x.label for x in entries)  # as in train/Healthy and test/healthy
+    entries = [replace(x, label=label) for x, label in zip(entries, labels, strict=True)]
     loose = [x for x in entries if x.loose]
     folders = dict.fromkeys(x.label for x in entries if not x.loose)
     in_root = [x for x in loose if x.path.parent == root]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-GAP = re.compile(r"|[-+]?(nan|inf\w*)|n/?a|null|none|#.+[!?a]|-+", re.IGNORECASE)
+GAP = re.compile(r"|[-+]?(nan|inf\w*)|n/?a|null|none|#\S+[!?a]|-+", re.IGNORECASE)
 SMALL_WHOLE = re.compile(r"[-+]?\d{1,3}")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ",."}
 

@@ -1,6 +1,7 @@
 """One column or variable as a file holds it, and what its values look like."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,13 @@ class Column:
     @property
     def numeric(self) -> bool:
         return self.values.dtype.kind in "iuf"
+
+
+def as_text(value: Any) -> str:
+    """A label or a setting as text. The number 3.0 becomes "3"."""
+    if isinstance(value, float | np.floating):
+        return f"{float(value):.15g}"
+    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 
 def is_signal(array: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from gearjax.data.recording import is_one_hot, key
 from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError
 from gearjax.io import marks, names
-from gearjax.io.column import SHORTEST, Column, is_signal, is_whole
+from gearjax.io.column import SHORTEST, Column, as_text, is_signal, is_whole
 from gearjax.runtime.limits import MIN_WINDOW
 
 LAYOUT_FIX = (
@@ -79,10 +79,7 @@ def as_labels(array: np.ndarray) -> np.ndarray:
 
 
 def label_texts(source: str, labels: np.ndarray) -> list[str]:
-    numeric = labels.dtype.kind in "iuf"
-    texts = [
-        f"{x:.15g}" if numeric else x.strip() for x in labels.astype(float if numeric else str)
-    ]
+    texts = names.one_spelling(map(as_text, labels))
     if missing := [row for row, x in enumerate(texts, 1) if x in ("", "nan")]:
         raise InputError(f"{source}: example {missing[0]} has no label. Label it, or remove it.")
     return texts

@@ -13,7 +13,7 @@ from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import key
 from gearjax.errors import InputError, suggest
 from gearjax.io import names, stamps
-from gearjax.io.column import SHORTEST, Column, run_lengths
+from gearjax.io.column import SHORTEST, Column, as_text, run_lengths
 
 
 class Stretch(NamedTuple):
@@ -96,17 +96,14 @@ def _row_names(source: str, column: Column, given: bool, refuse: bool) -> pd.Cat
         return None
     # A merged cell of a spreadsheet fills only its first row.
     codes = codes[np.maximum.accumulate(np.where(codes < 0, 0, np.arange(len(codes))))]
-    spellings: dict[str, str] = {}
-    texts = [f"{x:.15g}" if column.numeric else str(x).strip() for x in values]
-    texts = [unicodedata.normalize("NFC", x) for x in texts]
-    texts = [spellings.setdefault(x.casefold(), x) for x in texts]
+    texts = names.one_spelling(unicodedata.normalize("NFC", as_text(x)) for x in values)
     marks = pd.Categorical([*texts, ""]).take(codes)
     runs = run_lengths(marks.codes)
     if (named and len(runs) == 1) or (len(runs) > 1 and runs.min() >= SHORTEST):
         return marks
     # A sensor may be named after its fault, and a column of true and false is only a flag.
     is_sensor = column.numeric and (len(values) > 16 or (len(values) > 2 and values.min() < 0))
-    is_flag = not named and spellings.keys() <= {"true", "false"}
+    is_flag = not named and {x.lower() for x in texts} <= {"true", "false"}
     if not refuse or (not given and (is_sensor or is_flag)):
         return None
     otherwise = f"If the label is another column or there is none, set {key('label_column')}."

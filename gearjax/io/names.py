@@ -1,6 +1,7 @@
 """What the name of a column or variable says about it."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 SLOWEST = 200  # Hz. Below it, a bare `rate` is a shaft's, and a bare time may be in milliseconds.
@@ -100,3 +101,9 @@ def before_rounding(rate: float) -> float:
 def rounded(rate: float) -> float:
     """To five digits, beyond which a rate from a step shows only how the step was stored."""
     return float(f"{rate:.5g}")
+
+
+def one_spelling(labels: Iterable[str]) -> list[str]:
+    """Labels that differ only in letter case are one class, which is spelled as it first was."""
+    first: dict[str, str] = {}
+    return [first.setdefault(x.casefold(), x) for x in labels]

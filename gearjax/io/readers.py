@@ -1,5 +1,6 @@
 """Reads the recordings in a file, by its format."""
 
+import csv
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -148,14 +149,17 @@ def _labels(path: Path, samples: Path, count: int, options: ReadOptions) -> list
         if path.suffix.lower() in _ARRAY_FORMATS:
             (array,) = variables.load(path).values()
         else:
-            lines = path.read_text(options.encoding).removeprefix("\ufeff").strip().splitlines()
-            rows = [re.split(r"[,;\t]|(?<=\d) (?=\d)", x.replace('"', "")) for x in lines]
+            text = path.read_text(options.encoding).removeprefix("\ufeff")
+            lines = re.sub(r"[;\t]|(?<=\d) (?=\d)", ",", text).splitlines()
+            rows = [own for row in csv.reader(lines) if (own := [x for x in row if x.strip()])]
             table = pd.DataFrame(rows[1:] if len(rows) == count + 1 else rows)  # less its header
             if table.shape[1] > 1 and table[0].tolist() == list(map(str, range(count))):
                 table = table.drop(columns=0)  # pandas's index
             numbers = table.apply(pd.to_numeric, errors="coerce")
             array = table if numbers.isna().any(axis=None) else numbers
         labels = examples.as_labels(np.squeeze(np.asarray(array)))
-    if labels.shape != (count,):
-        raise examples.count_mismatch(str(samples), count, path, labels.size)
+    if labels.ndim != 1:
+        raise InputError(f"{path} has shape {labels.shape}. Save one label a row, or one-hot rows.")
+    if len(labels) != count:
+        raise examples.count_mismatch(str(samples), count, path, len(labels))
     return examples.label_texts(str(path), labels)

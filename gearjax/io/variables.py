@@ -15,7 +15,7 @@ from gearjax.data.splits import SPLIT_WORDS
 from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.errors import InputError
 from gearjax.io import conventions, examples, names, sorting
-from gearjax.io.column import SHORTEST, Column, is_signal
+from gearjax.io.column import SHORTEST, Column, as_text, is_signal
 from gearjax.io.examples import Arrays, Examples
 
 _MOST_SENSORS = 64
@@ -110,7 +110,7 @@ def recordings(
         labels = [
             x for name, x in own.items() if x.size == 1 and _is_label(name, options.label_column)
         ]
-        label = _text(labels[0]) if part and len(labels) == 1 else ""
+        label = as_text(labels[0].item()) if part and len(labels) == 1 else ""
         found = read(own, options.model_copy(update=dict(label_column=None)) if label else options)
         parts[part] = [replace(x, label=x.label or label, is_example=bool(part)) for x in found]
     return sorting.as_parts(parts)
@@ -215,10 +215,6 @@ def _is_label(name: str, given: str | int | None = "auto") -> bool:
     return names.says(leaf, "label") if given == "auto" else leaf == given
 
 
-def _text(scalar: np.ndarray) -> str:
-    return f"{scalar.item():.15g}" if scalar.dtype.kind in "iuf" else str(scalar.item()).strip()
-
-
 def _columns(
     source: str, leaves: Arrays, default_rates: tuple[float, ...]
 ) -> tuple[list[Column], dict[str, str]]:
@@ -242,7 +238,7 @@ def _columns(
         elif array.dtype.kind not in "iuf":
             left_out[name] = "text" if array.dtype.kind in "US" else "not real numbers"
         elif array.size == 1:
-            left_out[name] = f"a setting ({_text(array)})"
+            left_out[name] = f"a setting ({as_text(array.item())})"
         else:
             left_out[name] = "holds only a few values" if array.size else "empty"
     return columns, left_out
@@ -269,7 +265,7 @@ def _rates(signal: str, leaves: Arrays, signals: list[str]) -> tuple[float, ...]
     for path, array in leaves.items():
         if array.ndim or array.dtype.kind not in "iufU":
             continue
-        leaf, written = path.rpartition(".")[2], _text(array)
+        leaf, written = path.rpartition(".")[2], as_text(array.item())
         if not re.fullmatch(r"\d+(\.\d+)?(e[-+]?\d+)?", written):
             continue
         bare = leaf.lower() == "rate" and float(written) >= names.SLOWEST

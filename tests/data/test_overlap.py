@@ -211,9 +211,15 @@ def test_overlap_is_found_in_the_last_of_many_sensors(random):
 
 
 @pytest.mark.parametrize("kind", ["white", "smooth", "ringing", "gear"])
-@pytest.mark.parametrize(("length", "loudness"), [(300, 30), (4000, 1000)])
-def test_a_click_that_both_recordings_picked_up_is_no_overlap(random, kind, length, loudness):
+@pytest.mark.parametrize(("length", "loudness"), [(500, 30), (4000, 1000)])
+@pytest.mark.parametrize("muted", [False, True])
+def test_a_click_in_both_recordings_is_no_overlap(random, kind, length, loudness, muted):
     click = np.pad(loudness * random.normal(size=length), (2000, len(TIME) - 2000 - length))
-    first, second = (SIGNALS[kind](random) + click for _ in range(2))
+    first, second = (SIGNALS[kind](random) * ~(muted & (click != 0)) + click for _ in range(2))
     assert overlap.find(recordings([first, second])) == {}
     assert overlap.find(recordings([first, first[100:].round(2)]))[1] == (0, 100)
+
+
+def test_a_copy_of_loud_impacts_is_found_even_if_it_is_spliced(random):
+    first, other = random.normal(size=(2, len(TIME))) * np.where(TIME % 4000 < 2200, 50, 1)
+    assert overlap.find(recordings([first, np.r_[other[:7900], first[7900:11500], other[11500:]]]))

@@ -26,7 +26,7 @@ def parse(lines, **options):
     named=st.booleans(),
     clock=st.sampled_from([None, "time", "index"]),
     title=st.sampled_from(
-        [[], ["Gearbox rig 3, run of 12 May"], ["Operator: lab", "", "Rate;2500"]]
+        [[], ["Gearbox rig 3, run of 12 May"], ["Operator: lab", "", "Rate;2500"], ["# Site: Riga"]]
     ),
     trailing=st.booleans(),
     blank_every=st.sampled_from([None, 1, 17]),

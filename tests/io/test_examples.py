@@ -114,6 +114,12 @@ def test_labels_that_do_not_fit_are_refused(tmp_path, files, message):
         gearjax.read(save(tmp_path, files), layout="rows")
 
 
+def test_a_file_of_labels_as_a_spreadsheet_saves_it(tmp_path):
+    lines = ["label;", *(f"{x};" for x in WORDS[:-1]), ";", "Chipped ;", " "]
+    (tmp_path / "y.csv").write_text("\r\n".join(lines), "utf-8-sig")
+    check(gearjax.read(save(tmp_path, {"X.npy": X})), X, WORDS)
+
+
 def dataset(root, **keys):
     return assembly.load(Data(dataset="folder", root=str(root), **keys), None)
 
