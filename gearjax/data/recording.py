@@ -119,6 +119,12 @@ class Channels:
         available = self.clocks | self.samples
         for name in names:
             self._check(name, available[name], len(available[names[0]]))
+        dead = [name for name in names if available[name].min() == available[name].max()]
+        if dead and not (self.is_example and dead == names):  # such an example is only silence
+            raise InputError(
+                f"{self.name}: sensor {dead[0]} is dead: every sample is "
+                f"{available[dead[0]][0]:g}. Record again, or leave it out with data.sensors."
+            )
         reasons = dict.fromkeys(self.sensors, "not chosen") | self.left_out
         return Recording(
             np.stack([available[name] for name in names], dtype=np.float32),
@@ -166,11 +172,6 @@ class Channels:
             raise InputError(
                 f"{subject} has {len(bad)} missing or non-finite samples; the first is sample "
                 f"{bad[0] + 1} ({samples[bad[0]]}). Cut the recording there, or export it again."
-            )
-        if samples.min() == samples.max():
-            raise InputError(
-                f"{subject} is dead: every sample is {samples[0]:g}. "
-                "Record again, or leave it out with data.sensors."
             )
 
 

@@ -2,23 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gearjax.config.sections import ReadOptions
-from gearjax.data.recording import is_one_hot, key
+from gearjax.data.recording import Channels, is_one_hot, key, unnamed
 from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError
 from gearjax.io import marks, names
-from gearjax.io.column import SHORTEST, Column, as_text, is_signal, is_whole
+from gearjax.io.column import SHORTEST, Column, as_text, is_signal, is_whole, rises
 from gearjax.runtime.limits import MIN_WINDOW
 
 LAYOUT_FIX = (
     f"Set {key('layout')} to rows if each row or variable is an example, or to sensors if they "
     "were all recorded together."
 )
+_MOST_SENSORS = 64
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes", "onehot"}
 _SAMPLE_WORDS = {"x", "data", "signal", "signals", "samples", "windows", "features", "inputs"}
 
@@ -52,19 +55,75 @@ def find(source: str, arrays: Arrays, options: ReadOptions) -> tuple[list[Exampl
             for _, own, own_labels in sets
         ]
     if not sets and options.layout == "rows":
-        for name, x in signals.items():
-            if max(x.shape[1:], default=0) >= SHORTEST:
-                for label in labels:
-                    raise count_mismatch(f"{source}: {name}", len(x), label, len(labels[label]))
-                rows, own_labels = _without_labels(source, x, options)
-            elif x.ndim == 1 or len(signals) > 1:  # the whole variable is one example
-                rows, own_labels = x[None], None
-            else:
-                continue
-            own = ("", {name: rows}) if len(signals) == 1 else (name, {"": rows})
+        # The rows of matrices are the examples. Without such matrices, each variable is one.
+        matrices = {name: x for name, x in signals.items() if max([0, *x.shape[1:]]) >= SHORTEST}
+        whole = {name: x[None] for name, x in signals.items() if x.ndim > 1 or not rises(x, 200)}
+        if len(whole) == 1 and next(iter(whole.values())).ndim > 2:  # one (time, sensors) matrix
+            whole = {}
+        used = {*(matrices or whole)}
+        for name, x in (matrices or whole).items():
+            for label in labels if matrices else ():
+                raise count_mismatch(f"{source}: {name}", len(x), label, len(labels[label]))
+            rows, own_labels = _label_in_column(source, x, options) if matrices else (x, None)
+            own = ("", {name: rows}) if len(used) == 1 else (name, {"": rows})
             sets.append(Examples(*own, own_labels))
-            used.add(name)
     return sets, {name: x for name, x in arrays.items() if name not in used}
+
+
+def recordings(
+    source: str, examples: Examples, others: Arrays, read: Callable[[Arrays], Channels]
+) -> Iterator[Channels]:
+    """A recording for each example. `others` are the file's other arrays, such as its rate.
+
+    `read` decides from one example which channels are sensors, and that holds for all of them.
+    """
+    stacks = [x for name, array in examples.signals.items() for x in by_sensor(source, name, array)]
+    titles = [name.rpartition(".")[2] for name, _ in stacks]
+    if not all(titles) or len(set(titles)) < len(titles):
+        titles = list(unnamed(len(titles)))
+    rows = {name: x.astype("f4", copy=False) for name, (_, x) in zip(titles, stacks, strict=True)}
+    count = len(stacks[0][1])
+    unused = {name: x for name, x in others.items() if x.ndim > 1 or x.shape == (count,)}
+    shared = {name: x for name, x in others.items() if name not in unused}
+    liveliest = np.min([np.ptp(x, axis=1) for x in rows.values()], 0).argmax()
+    model = read({name: x[liveliest] for name, x in rows.items()} | shared)
+    left_out = model.left_out | dict.fromkeys(unused, "neither labelled examples nor their labels")
+
+    labels = [""] * count if examples.labels is None else label_texts(source, examples.labels)
+    splits = [split_of(examples.name)] * count
+    for words in (x for x in unused.values() if x.ndim == 1 and x.dtype.kind in "OU"):
+        if all(said := [SPLIT_WORDS.get(as_text(x).lower(), "") for x in words]):
+            splits = said
+    for row in range(count):
+        yield replace(
+            model,
+            samples={
+                name: rows[name][row] if name in rows else x for name, x in model.samples.items()
+            },
+            left_out=left_out,
+            part=f"{examples.name} row {row + 1}".strip() if count > 1 else examples.name,
+            label=labels[row],
+            split=splits[row],
+            is_example=True,
+        )
+
+
+def by_sensor(source: str, name: str, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each sensor's name and (examples, time). Of an example's two axes, the longer is time."""
+    if rows.ndim == 2:
+        return [(name, rows)]
+    if rows.ndim > 3 or min(rows.shape[1:]) > _MOST_SENSORS:
+        raise InputError(f"{source}: {unclear_shape(name, rows.squeeze())}")
+    sensors = np.moveaxis(rows, 2 if rows.shape[1] > rows.shape[2] else 1, 0)
+    return [(name and f"{name}_{i}", x) for i, x in enumerate(sensors)]
+
+
+def unclear_shape(name: str, array: np.ndarray) -> str:
+    return (
+        f"{name or 'the array'} has shape {array.shape}. A recording has up to {_MOST_SENSORS} "
+        "sensors; examples are (examples, time) or (examples, sensors, time), with a label for "
+        f"each in y beside X, or in y.npy beside X.npy. {LAYOUT_FIX}"
+    )
 
 
 def count_mismatch(source: str, rows: int, labels: object, count: int) -> InputError:
@@ -90,7 +149,9 @@ def split_of(name: str) -> str:
     return next((SPLIT_WORDS[x] for x in _words(name) if x in SPLIT_WORDS), "")
 
 
+@lru_cache(2**14)
 def names_labels(file_name: str) -> bool:
+    """Whether a file is named as labels are, such as y_train or labels."""
     return not _LABEL_WORDS.isdisjoint(_words(file_name))
 
 
@@ -185,7 +246,7 @@ def _fitting_labels(
     return None
 
 
-def _without_labels(
+def _label_in_column(
     source: str, rows: np.ndarray, options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Takes the labels out of (examples, time), if the first or the last column holds them."""

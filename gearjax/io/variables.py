@@ -1,5 +1,6 @@
 """Reads files of named variables: MATLAB's and NumPy's."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from gearjax.config.sections import ReadOptions
-from gearjax.data.recording import Channels, unnamed
-from gearjax.data.splits import SPLIT_WORDS
+from gearjax.data.recording import Channels
 from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.errors import InputError
 from gearjax.io import conventions, examples, names, sorting
 from gearjax.io.column import SHORTEST, Column, as_text, is_signal
-from gearjax.io.examples import Arrays, Examples
+from gearjax.io.examples import Arrays
 
-_MOST_SENSORS = 64
 # A matrix with more sensors than this may hold examples instead, so the user must say which.
 _USUAL_AS_ROWS, _USUAL_AS_COLUMNS = 8, 16
 
@@ -74,69 +73,36 @@ def recordings(
         doubt = _possible_examples(own) if options.layout == "auto" else ""
         return sorting.recordings(source, columns, options, {**rest, **left_out}, doubt)
 
-    def read_examples(own: Examples, others: Arrays) -> Iterator[Channels]:
-        """The first example shows what each channel is, which is far quicker than asking all."""
-        count = len(next(iter(own.signals.values())))
-        unused = {name: x for name, x in others.items() if x.ndim > 1 or x.shape == (count,)}
-        shared = {name: x for name, x in others.items() if name not in unused}
-        stacks = [x for name in own.signals for x in _by_sensor(source, name, own.signals[name])]
-        titles = [name.rpartition(".")[2] for name, _ in stacks]
-        titles = (
-            titles if all(titles) and len({*titles}) == len(titles) else [*unnamed(len(titles))]
-        )
-        rows = {
-            name: x.astype("f4", copy=False) for name, (_, x) in zip(titles, stacks, strict=True)
-        }
-        plain = options.model_copy(update=dict(layout="sensors", label_column=None))
-        first = read({name: x[0] for name, x in rows.items()} | shared, plain)[0]
-        reasons = first.left_out | dict.fromkeys(unused, "no labelled set of examples")
-        labels = [""] * count if own.labels is None else examples.label_texts(source, own.labels)
-        splits = [examples.split_of(own.name)] * count
-        for x in (x for x in unused.values() if x.ndim == 1 and x.dtype.kind in "OU"):
-            if all(said := [SPLIT_WORDS.get(str(word).strip().lower(), "") for word in x]):
-                splits = said
-        for row, (label, split) in enumerate(zip(labels, splits, strict=True)):
-            samples = {x: rows[x][row] if x in rows else first.samples[x] for x in first.samples}
-            part = f"{own.name} row {row + 1}".strip() if count > 1 else own.name
-            details: Any = dict(part=part, label=label, split=split, left_out=reasons)
-            yield replace(first, samples=samples, is_example=True, **details)
-
     several = _cells(leaves) or _labelled_structs(leaves)
-    sets, others = examples.find(source, leaves, options)
-    if sets and (not several or sets[0].labels is not None):
-        return [x for own in sets for x in read_examples(own, others)]
-    parts = {}
+    sets, others = ([], {}) if several else examples.find(source, leaves, options)
+    if sets:
+        plain = options.model_copy(update=dict(layout="sensors", label_column=None))
+        each = (
+            examples.recordings(source, x, others, lambda own: read(own, plain)[0]) for x in sets
+        )
+        return list(itertools.chain(*each))
+    parts, given = {}, options.label_column
     for part, own in (several or {"": leaves}).items():
-        labels = [
-            x for name, x in own.items() if x.size == 1 and _is_label(name, options.label_column)
-        ]
+        labels = [x for name, x in own.items() if x.size == 1 and _is_label(name, given)]
         label = as_text(labels[0].item()) if part and len(labels) == 1 else ""
-        found = read(own, options.model_copy(update=dict(label_column=None)) if label else options)
+        found = read(
+            own, options.model_copy(update=dict(label_column="auto")) if label else options
+        )
         parts[part] = [replace(x, label=x.label or label, is_example=bool(part)) for x in found]
     return sorting.as_parts(parts)
 
 
 def _possible_examples(leaves: Arrays) -> str:
     """Why the signals may be separate examples, not sensors; empty if nothing suggests that."""
-    signals = {name: x for name, x in leaves.items() if is_signal(x)}
-    longest = max(max(x.shape) for x in signals.values())
-    signals = {name: x for name, x in signals.items() if longest in x.shape}
+    longest = max(max(x.shape) for x in leaves.values() if is_signal(x))
+    signals = {name: x for name, x in leaves.items() if is_signal(x) and longest in x.shape}
     for name, x in signals.items():
-        if x.ndim == 2 and min(x.shape) > (
-            _USUAL_AS_COLUMNS if len(x) == longest else _USUAL_AS_ROWS
-        ):
-            return _unclear_shape(name, x)
+        if x.size / longest > (_USUAL_AS_COLUMNS if len(x) == longest else _USUAL_AS_ROWS):
+            return examples.unclear_shape(name, x)
     separate = [x for x in signals if names.says(x, "example") or x.casefold() in HEALTHY_NAMES]
     if separate and len(signals) > 1:
         return f"the name {separate[0]} suggests separate recordings. {examples.LAYOUT_FIX}"
     return ""
-
-
-def _unclear_shape(name: str, array: np.ndarray) -> str:
-    return (
-        f"{name or 'the array'} has shape {array.shape}, and nothing labels its rows (as y beside "
-        f"X would, or y.npy beside X.npy, with one label a row). {examples.LAYOUT_FIX}"
-    )
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -230,7 +196,8 @@ def _columns(
         if path in signals:
             rates = _rates(path, leaves, signals) or default_rates
             columns += [
-                Column(x, y[0], rates=rates) for x, y in _by_sensor(source, name, array[None])
+                Column(x, y[0], rates=rates)
+                for x, y in examples.by_sensor(source, name, array[None])
             ]
         elif array.ndim == 1 and len(array) >= SHORTEST and array.dtype.kind in "UMmb":
             timed = array.dtype.kind in "Mm"
@@ -242,21 +209,6 @@ def _columns(
         else:
             left_out[name] = "holds only a few values" if array.size else "empty"
     return columns, left_out
-
-
-def _by_sensor(source: str, name: str, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """Each sensor's name and (examples, time). Of an example's two axes, the longer is time."""
-    if rows.ndim == 2:
-        return [(name, rows)]
-    if rows.ndim > 3 or min(rows.shape[1:]) > _MOST_SENSORS:
-        raise InputError(
-            f"{source}: {_unclear_shape(name, rows[0])}"
-            if len(rows) == 1
-            else f"{source}: {name or 'the array'} has shape {rows.shape}. Save examples as "
-            f"(examples, time) or (examples, sensors, time), with up to {_MOST_SENSORS} sensors."
-        )
-    sensors = np.moveaxis(rows, 2 if rows.shape[1] > rows.shape[2] else 1, 0)
-    return [(name and f"{name}_{i}", x) for i, x in enumerate(sensors)]
 
 
 def _rates(signal: str, leaves: Arrays, signals: list[str]) -> tuple[float, ...]:

@@ -69,6 +69,7 @@ COUNTS = np.round(X * 500)
         ({"a.npy": np.c_[X, Y]}, X, Y),
         ({"a.npy": np.c_[Y, COUNTS]}, COUNTS, Y),
         ({"a.npz": {f"arr_{i}": x for i, x in enumerate(X)}}, X, [""] * 30),
+        ({"a.npz": dict(t=np.arange(64) / 500, a=X, rpm=Y + 0.5)}, X, [""] * 30),
         ({"a.npz": {f"run{i}": x.T for i, x in enumerate(BOTH)}}, BOTH, [""] * 30),
         ({"a.tsv": np.c_[Y, X]}, X, Y),
         ({"a.csv": pd.DataFrame(X).assign(fault=WORDS)}, X, WORDS),
@@ -118,6 +119,15 @@ def test_a_file_of_labels_as_a_spreadsheet_saves_it(tmp_path):
     lines = ["label;", *(f"{x};" for x in WORDS[:-1]), ";", "Chipped ;", " "]
     (tmp_path / "y.csv").write_text("\r\n".join(lines), "utf-8-sig")
     check(gearjax.read(save(tmp_path, {"X.npy": X})), X, WORDS)
+
+
+def test_a_silent_example_is_read_but_a_dead_sensor_is_refused(tmp_path):
+    signals = BOTH.copy()
+    signals[0] = 0
+    check(gearjax.read(save(tmp_path, {"a.npz": dict(X=signals, y=Y)})), signals, Y)
+    signals[1, 1] = 0
+    with pytest.raises(InputError, match=r"row 2\): sensor X_1 is dead"):
+        gearjax.read(save(tmp_path, {"a.npz": dict(X=signals, y=Y)}))
 
 
 def dataset(root, **keys):
