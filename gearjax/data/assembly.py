@@ -11,15 +11,15 @@ import numpy as np
 
 from gearjax.config import paths, plugins
 from gearjax.config.sections import DATASETS, Data, ReadOptions
-from gearjax.data import overlap, rates
+from gearjax.data import copies, overlap, rates
 from gearjax.data.recording import Channels, Recording, Sensors, label_text
-from gearjax.data.sensors import aligned, as_in, refuse_copies
+from gearjax.data.sensors import aligned, as_in
 from gearjax.errors import InputError, blaming
 from gearjax.runtime import devices, limits
 
 
 class Origin(NamedTuple):
-    """A recording as it was read."""
+    """What a recording was like before it was brought into line with the others."""
 
     sensors: tuple[str, ...]  # by its own names, in its own order
     sample_rate: float | None  # Hz
@@ -33,8 +33,8 @@ class Dataset:
     origins: Sequence[Origin]  # of each recording
     places: overlap.Places  # of the recordings that share samples
     sample_rate: float | None = None  # Hz
-    band: float | None = None  # Hz below which all were kept, if their rates differed
-    levelled: bool = False  # whether each was scaled to one loudness, for the same reason
+    band: float | None = None  # if their rates differed, only what lies below these Hz was kept
+    levelled: bool = False  # whether all were scaled to one loudness, lest it show their rates
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ class Dataset:
 
     @property
     def source_rates(self) -> tuple[float, ...]:
-        """In Hz, before resampling."""
+        """The different rates that the recordings had before they were resampled, in Hz."""
         return tuple(sorted({x.sample_rate for x in self.origins if x.sample_rate}))
 
     def checksums(self) -> dict[str, str]:
@@ -66,7 +66,7 @@ def load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
     recordings = _call_dataset(data) if recordings is None else adopt(recordings, data.sensors)
     by_position = any(isinstance(sensor, int) for sensor in data.sensors)
     dataset = assemble(recordings, by_position, data.sample_rate, data.resample_to)
-    overlap.refuse_duplicates(dataset.recordings, dataset.places)
+    copies.refuse_copied_recordings(dataset.recordings, dataset.places)
     return dataset
 
 
@@ -138,7 +138,7 @@ def assemble(
         raise InputError(f"Two recordings are named {name}. Give each a name of its own.")
     own_sensors = [x.sensors for x in recordings]
     recordings = aligned(recordings, by_position)
-    refuse_copies(recordings)
+    copies.refuse_copied_sensors(recordings)
 
     own_rates = rates.source_rates(recordings, sample_rate, resample_to)
     if not own_rates:
@@ -161,7 +161,7 @@ def _at_one_rate(
         signal = rates.resample(x.signal, rate, target, band, levelled)
         return replace(x, signal=signal, sample_rate=target)
 
-    # Found before resampling, after which a trimmed copy may fall between the samples.
+    # The search comes first: once resampled, a trimmed copy no longer has the same samples.
     places = overlap.find(recordings)
     for index, (timeline, start) in places.items():
         if start is not None:

@@ -2,21 +2,30 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gearjax.config.sections import Data, Test
-from gearjax.data import conditions, folds, splits, takes, transfer, unseen_fault
+from gearjax.data import recording_groups, splits, transfer
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
-from gearjax.data.splits import Fold
-from gearjax.data.takes import Block
-from gearjax.errors import InputError
+from gearjax.data.recording_groups import TimeBlock
+from gearjax.data.splits import Fold, Windows
+from gearjax.errors import InputError, suggest
 
 _DATA, _TEST = Data(), Test()
 _log = logging.getLogger(__name__)
+# A hyphen is a minus only where no word runs into it: "-5 C", but "load-5".
+_NUMBER = re.compile(r"((?:(?<!\w)-)?\d+(?:[.,]\d+)?) ?(k(?=hz|n|w|rpm))?")
+_LEVELS = (
+    "no|none|zero|idle|unloaded",
+    "low|slow|light|small|min",
+    "mid|middle|med|medium|half|normal|nominal",
+    "high|fast|heavy|large|full|max",
+)
 
 
 class Unsupported(InputError):
@@ -29,9 +38,9 @@ class Unsound(Unsupported):
 
 @dataclass(frozen=True)
 class Protocols:
-    """Makes folds from recordings. Those with no label must come last.
+    """Makes the folds of each test protocol. Recordings with no label must come last.
 
-    `places` is the dataset's; the other fields are config keys.
+    `places` says which recordings share samples. The other fields are the config's keys.
     """
 
     recordings: Sequence[Recording]
@@ -65,8 +74,12 @@ class Protocols:
     def clean(self) -> list[Fold]:
         """The default split, or the folds of a cross-validation."""
         if count := self.fold_count:
-            each = folds.split_blocks(self.recordings, self.places, self.shares, self.window, count)
-            sized = replace(self, shares=folds.shares(self.shares, count))
+            each = splits.cross_validation_blocks(
+                self.recordings, self.places, self.shares, self.window, count
+            )
+            # A fold tests its own part, and divides the rest as data.shares would.
+            rest = (1 - 1 / count) / (self.shares[0] + self.shares[1])
+            sized = replace(self, shares=(rest * self.shares[0], rest * self.shares[1], 1 / count))
             return [
                 replace(sized._fold("clean", blocks), name=f"clean {number}")
                 for number, blocks in enumerate(each, 1)
@@ -92,9 +105,9 @@ class Protocols:
                 "The unseen_condition test needs recordings at two or more conditions. Choose more "
                 "speeds or loads, or add a condition column to the manifest."
             )
-        held = conditions.middle(known)
+        held = _middle_condition(known)
         if self.held_out is not None:
-            held = conditions.named(self.held_out, known)
+            held = _named_condition(self.held_out, known)
         train, validation, test = self._blocks()
         seen = [self._where(part, lambda x: x.condition != held) for part in (train, validation)]
         unseen = self._where(test, lambda x: x.condition == held)
@@ -111,7 +124,7 @@ class Protocols:
         return [replace(few, test=self._fold("few_shot", [[], [], test]).test)]
 
     def unseen_size(self) -> list[Fold]:
-        """Names the fault, with one fold for each size that every fault has, which is left out."""
+        """The classes are the faults. Each fold is tested on one size that it has not seen."""
         sized = [x for x in self.recordings if x.size and x.fault]
         sizes = list(dict.fromkeys(x.size for x in sized))
         faults = {x.fault for x in sized}
@@ -160,7 +173,7 @@ class Protocols:
                 "The unseen_fault test leaves one class out, and so needs three or more. Add a "
                 "class, or leave the test out."
             )
-        return [fold for x in self.clean() for fold in unseen_fault.folds(self._checked(x))]
+        return [fold for x in self.clean() for fold in _each_class_unseen(self._checked(x))]
 
     def supported(self) -> list[Fold]:
         """The folds of every protocol that suits the data."""
@@ -170,7 +183,7 @@ class Protocols:
             {place_of(self.places, index).timeline for index in part.recording.tolist()}
             for part in (clean.train, clean.test)
         )
-        if trained & tested:  # few windows of the very take that is tested would show little
+        if trained & tested:  # a few windows of the tested recording itself would show little
             protocols.remove(self.few_shot)
         folds = []
         for protocol in protocols:
@@ -183,32 +196,37 @@ class Protocols:
         return [clean, *others, *folds]
 
     def _with_unlabelled(self, fold: Fold) -> Fold:
-        """Recordings with no label are the target of every fold that has none of its own."""
+        """Offers the unlabelled recordings for adaptation, unless the fold has its own target."""
         whole = self._where(splits.whole_blocks(self.recordings), lambda x: not x.label)
         if fold.target or not whole:
             return fold
         taken = [block for part in fold.parts.values() for block in part.blocks()]
-        blocks = takes.without(whole, taken, self.places, self.window)
+        blocks = recording_groups.without(whole, taken, self.places, self.window)
         return replace(fold, target=splits.unlabelled_windows(self.recordings, blocks, self.window))
 
     def _finished(self, fold: Fold) -> Fold:
         fold = self._thinned(self._checked(fold))
         if self.split == "disjoint" and self.places:
-            return replace(fold, decisions=(*fold.decisions, f"takes {self.places}"))
+            # Stored runs are identified by this text, so it must never change.
+            listed = ", ".join(
+                f"{index}: Place(timeline={x.timeline}, start={x.start})"
+                for index, x in self.places.items()
+            )
+            return replace(fold, decisions=(*fold.decisions, f"takes {{{listed}}}"))
         return fold
 
     def _classes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(x.label for x in self.recordings if x.label))
 
-    def _blocks(self, validates: bool = True) -> list[list[Block]]:
+    def _blocks(self, validates: bool = True) -> list[list[TimeBlock]]:
         return splits.split_blocks(
             self.recordings, self.places, self.shares, self.window, validates
         )
 
-    def _where(self, blocks: list[Block], keep: Callable[[Recording], bool]) -> list[Block]:
+    def _where(self, blocks: list[TimeBlock], keep: Callable[[Recording], bool]) -> list[TimeBlock]:
         return [block for block in blocks if keep(self.recordings[block.recording])]
 
-    def _fold(self, protocol: str, blocks: list[list[Block]]) -> Fold:
+    def _fold(self, protocol: str, blocks: list[list[TimeBlock]]) -> Fold:
         classes, total = self._classes(), self.windows_per_class
         parts = [
             splits.cut_windows(
@@ -243,7 +261,9 @@ class Protocols:
     def _refuse_leak(self, fold: Fold) -> None:
         parts = fold.all_parts
         for one, other in itertools.combinations(parts, 2):
-            if pair := takes.shared_pair(parts[one].blocks(), parts[other].blocks(), self.places):
+            if pair := recording_groups.shared_pair(
+                parts[one].blocks(), parts[other].blocks(), self.places
+            ):
                 a, b = (self.recordings[block.recording].name for block in pair)
                 raise Unsound(
                     f"In the {fold.name} test, {a} ({one}) and {b} ({other}) are cut from one "
@@ -252,7 +272,7 @@ class Protocols:
                 )
 
     def _thinned(self, fold: Fold) -> Fold:
-        """With `train_windows`, that many evenly spaced windows a class, and nothing between."""
+        """Keeps `train_windows` evenly spaced training windows of each class, if that is set."""
         if self.train_windows is None:
             return fold
         chosen = []
@@ -265,3 +285,67 @@ class Protocols:
                 )
             chosen += [part[len(part) // 2] for part in np.array_split(own, self.train_windows)]
         return replace(fold, train=fold.train[np.array(chosen)].confined(self.window))
+
+
+def _each_class_unseen(clean: Fold) -> list[Fold]:
+    """The clean fold without each class in turn. That class's test windows are the strangers."""
+
+    def without(windows: Windows, label: int) -> Windows:
+        kept = windows[windows.label != label]
+        return replace(kept, label=kept.label - (kept.label > label))
+
+    each = [
+        replace(
+            clean,
+            name=f"unseen_fault{clean.name.removeprefix('clean')} {name}",
+            protocol="unseen_fault",
+            classes=tuple(x for x in clean.classes if x != name),
+            train=without(clean.train, label),
+            validation=without(clean.validation, label),
+            test=without(clean.test, label),
+            strangers=clean.test[clean.test.label == label],
+        )
+        for label, name in enumerate(clean.classes)
+    ]
+    # Folds of nearly the largest size are filled up to it, so that they share one compilation.
+    count, room = max(len(x.train) for x in each), max(x.train.reach for x in each)
+    return [
+        replace(x, train=x.train.spread(count), room=room) if len(x.train) > 0.9 * count else x
+        for x in each
+    ]
+
+
+def _middle_condition(conditions: Sequence[str]) -> str:
+    """Conditions are ordered by their numbers or by words such as "low", or else as listed."""
+    if all(map(_value, conditions)):
+        conditions = sorted(conditions, key=_value)
+    return conditions[len(conditions) // 2]
+
+
+def _named_condition(held_out: str | float, conditions: Sequence[str]) -> str:
+    """The condition that `test.held_out` means: its name in any case, or its bare number."""
+    wanted = held_out.casefold() if isinstance(held_out, str) else f"{held_out:g}"
+    matches = [x for x in conditions if wanted == x.casefold()]
+    if not matches:
+        matches = [x for x in conditions if wanted == x.casefold().partition(" ")[0]]
+    if len(matches) != 1:
+        raise InputError(
+            f"test.held_out is {wanted}, which is not one condition. {suggest(wanted, conditions)}"
+        )
+    return matches[0]
+
+
+def _value(condition: str) -> list[float]:
+    text = condition.casefold()
+    numbers = [
+        float(digits.replace(",", ".")) * (1000 if kilo else 1)
+        for digits, kilo in _NUMBER.findall(text)
+    ]
+    words = re.findall("[a-z]+", text)
+    levels = [
+        float(level)
+        for word in words
+        for level, pattern in enumerate(_LEVELS)
+        if re.fullmatch(pattern, word)
+    ]
+    return numbers + levels

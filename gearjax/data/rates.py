@@ -13,7 +13,7 @@ import numpy as np
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
-_ALIAS_FREE = 1 / 2.56  # of its rate: below this, an analyser's own filter leaves no mark
+_ALIAS_FREE = 1 / 2.56  # below this share of its rate, a recorder's filter leaves no mark
 _MUCH_POWER = 0.15
 _TRANSITION = 0.08  # of the band
 _STOP_DB = 120
@@ -59,10 +59,10 @@ def source_rates(
 
 
 def common_band(rates: Sequence[float], target: float) -> float | None:
-    """The Hz from which recordings would show what rate they came from; None if they cannot.
+    """The frequency above which a spectrum would show its file's rate; None if rates are equal.
 
-    Near the slowest one's Nyquist frequency, it rolls off as its recorder does, and the others as
-    the resampling filter does. That edge would name any class that has a rate of its own.
+    Near its Nyquist frequency the slowest file falls off as its recorder's filter does, and the
+    others as the resampling filter does. A model could tell a class with its own rate by that edge.
     """
     band = min(rates) * _ALIAS_FREE
     mixed = len({ratio(rate, target) for rate in set(rates)}) > 1
@@ -72,7 +72,7 @@ def common_band(rates: Sequence[float], target: float) -> float | None:
 def level_shows_rate(recordings: Sequence[Recording], rates: Sequence[float]) -> bool:
     """Whether classes differ in rate, and the faster files lose much power in being resampled.
 
-    How loud the slower files would be at their rate is then unknown, so loudness could name it.
+    The resampled files are then quieter for no fault of the machine, and a model could use that.
     """
     lowest, by_class = min(rates), defaultdict(set)
     ratios = {rate: ratio(rate, lowest) for rate in set(rates)}
@@ -124,7 +124,7 @@ def resample(
 
 
 def low_pass_taps(stop: float) -> np.ndarray:
-    """An odd number of them, that pass nothing from `stop` times the Nyquist frequency up."""
+    """An odd number of filter taps that pass nothing above `stop` times the Nyquist frequency."""
     from scipy.signal import firwin, kaiserord
 
     width = _TRANSITION * stop
@@ -133,7 +133,7 @@ def low_pass_taps(stop: float) -> np.ndarray:
 
 
 def _confined(signal: np.ndarray, stop: float) -> np.ndarray:
-    """(..., time) with faint noise in place of all from `stop` times the Nyquist frequency up.
+    """Replaces all of (..., time) above `stop` times the Nyquist frequency with faint noise.
 
     An empty band would sink to the fixed floor of a logarithmic view, and its depth would then
     show how loud the recording is. The noise follows the loudness, so the depth is always the same.

@@ -1,17 +1,18 @@
-"""Splits recordings into blocks before it cuts windows, so no sample is in two splits."""
+"""Divides recordings among the splits before it cuts windows, so no sample is in two splits."""
 
 import itertools
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from gearjax.data import takes
+from gearjax.data import recording_groups
 from gearjax.data.overlap import Places, place_of
 from gearjax.data.recording import Recording
-from gearjax.data.takes import Block, Take
+from gearjax.data.recording_groups import Group, TimeBlock
 from gearjax.errors import InputError, suggest
 
 SPLITS = ("train", "validation", "test")
@@ -20,6 +21,7 @@ SPLIT_WORDS = {  # as users write them
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
     **dict.fromkeys(["testing", "test", "evaluation", "eval", "holdout"], "test"),
 }
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Windows:
     recording: np.ndarray
     start: np.ndarray
     label: np.ndarray
-    block_start: np.ndarray  # augmentation may read from here
-    block_stop: np.ndarray  # up to here
+    block_start: np.ndarray  # augmentation may move a window as far back as this sample
+    block_stop: np.ndarray  # and as far on as this one
 
     def __len__(self) -> int:
         return len(self.start)
@@ -46,8 +48,17 @@ class Windows:
         return samples
 
     def confined(self, length: int) -> "Windows":
-        """The same windows, each a block of its own."""
+        """The same windows, but augmentation may read nothing outside each."""
         return Windows(self.recording, self.start, self.label, self.start, self.start + length)
+
+    def spread(self, count: int) -> "Windows":
+        """Exactly `count` of the windows, evenly spaced; some are repeated if there are too few."""
+        return self[np.arange(count) * len(self) // count]
+
+    @property
+    def reach(self) -> int:
+        """How many samples these windows, or their augmentation, can read."""
+        return sum(block.size for block in self.blocks())
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the windows without their repeats, and each window's place among those."""
@@ -66,15 +77,15 @@ class Windows:
                 count, free = count + 1, (timeline, start + length)
         return count
 
-    def blocks(self) -> list[Block]:
-        """All that these windows, or their augmentation, can read."""
+    def blocks(self) -> list[TimeBlock]:
+        """The blocks that these windows, or their augmentation, can read."""
         rows = np.stack([self.recording, self.block_start, self.block_stop], 1)
-        return [Block(*row) for row in np.unique(rows, axis=0).tolist()]
+        return [TimeBlock(*row) for row in np.unique(rows, axis=0).tolist()]
 
 
 @dataclass(frozen=True)
 class Fold:
-    """One training, and the test that it stands for."""
+    """The windows that one model is trained, validated and tested on."""
 
     name: str
     protocol: str
@@ -84,11 +95,11 @@ class Fold:
     test: Windows
     # Windows of the tested condition that a method may learn from. Their labels are -1.
     target: Windows | None = field(default=None, kw_only=True)
-    # Samples that training pads its signals to, so that folds of one size compile once.
+    # Training pads its signals to this many samples, so that several folds share one compilation.
     room: int = field(default=0, kw_only=True)
-    # Test windows of a class that the fold lacks.
+    # Test windows of a class that is not among `classes`, which should be called unknown.
     strangers: Windows | None = field(default=None, kw_only=True)
-    # What shaped it, besides the config and the recordings' order.
+    # Choices that shaped the fold and that no config key shows. They enter a run's identity.
     decisions: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
@@ -100,12 +111,12 @@ class Fold:
         return self.parts | (dict(unlabelled=self.target) if self.target else {})
 
     def missing_from(self, part: Windows) -> list[str]:
-        """The classes that have no window there."""
+        """The classes that have no window in one of the splits."""
         return [name for label, name in enumerate(self.classes) if label not in part.label]
 
 
-def whole_blocks(recordings: Sequence[Recording]) -> list[Block]:
-    return [Block(index, 0, x.signal.shape[1]) for index, x in enumerate(recordings)]
+def whole_blocks(recordings: Sequence[Recording]) -> list[TimeBlock]:
+    return [TimeBlock(index, 0, x.signal.shape[1]) for index, x in enumerate(recordings)]
 
 
 def split_blocks(
@@ -114,60 +125,122 @@ def split_blocks(
     shares: Sequence[float],
     window: int,
     validates: bool = True,
-) -> list[list[Block]]:
-    """Training, validation and test blocks; whole takes wherever there are enough.
+) -> list[list[TimeBlock]]:
+    """The training, validation and test blocks.
 
-    A take is a recording, together with those that share samples with it.
+    Each class at each condition is split on its own: by whole groups of recordings if it has
+    enough, and else in time. `validates` says whether the validation blocks will be used.
     """
-    train: list[Block] = []
-    validation: list[Block] = []
-    test: list[Block] = []
-    splits = [train, validation, test]
 
-    def cut_in_time(take: Take, shares: Sequence[float]) -> None:
-        for split, pieces in zip(splits, takes.cut(take, places, shares, window), strict=False):
-            split.extend(pieces)
-
-    def state(block: Block) -> tuple[str, str, str]:
+    def state(block: TimeBlock) -> tuple[str, str, str]:
         x = recordings[block.recording]
         return x.label, x.condition, x.split
 
-    groups = [takes.group(x, places) for x in _grouped(whole_blocks(recordings), state)]
-    if any(x.split for x in recordings):
-        _check_given_splits(recordings)
-        validated = {x.label for x in recordings if x.split == "validation"}
-        for group in groups:
-            label, _, split = state(group[0][0])
-            if split == "train" and label not in validated:
-                kept, held = takes.hold_back(group, places, shares[:2], window, validates)
-                train += kept
-                validation += held
-            else:
-                splits[SPLITS.index(split)].extend(itertools.chain(*group))
-        rank = {block.recording: take for take in itertools.chain(*groups) for block in take}
-        return [sorted(split, key=lambda x: rank[x.recording][0]) for split in splits]
+    states = [recording_groups.group(x, places) for x in _grouped(whole_blocks(recordings), state)]
+    if not any(x.split for x in recordings):
+        return _kept_apart([_by_shares(x, places, shares, window) for x in states], places, window)
 
-    for group in groups:
-        if len(group) == 1:
-            cut_in_time(group[0], shares)
-        elif len(group) == 2:
-            cut_in_time(group[0], shares[:2])
-            test.extend(group[1])
+    validated = {x.label for x in recordings if x.split == "validation"}
+    splits: list[list[TimeBlock]] = [[], [], []]
+    for groups in states:
+        label, _, split = state(groups[0][0])
+        if split not in SPLITS:
+            name = recordings[groups[0][0].recording].name
+            raise InputError(f"{name} has the split {split!r}. {suggest(split, SPLITS)}")
+        if split == "train" and label not in validated:
+            train, validation = recording_groups.hold_back(
+                groups, places, shares[:2], window, validates
+            )
+            splits[0] += train
+            splits[1] += validation
         else:
-            tested = min(max(1, round(len(group) * shares[2])), len(group) - 2)
-            validating = min(max(1, round(len(group) * shares[1])), len(group) - tested - 1)
-            trained = len(group) - tested - validating
-            train.extend(itertools.chain(*group[:trained]))
-            validation.extend(itertools.chain(*group[trained:-tested]))
-            test.extend(itertools.chain(*group[-tested:]))
-    # Classes and conditions were split apart, but may overlap, as windows at a change of class do.
-    validation = takes.without(validation, test, places, window)
-    return [takes.without(train, validation + test, places, window), validation, test]
+            splits[SPLITS.index(split)] += itertools.chain(*groups)
+    first = {x.recording: group[0] for groups in states for group in groups for x in group}
+    return [sorted(split, key=lambda x: first[x.recording]) for split in splits]
+
+
+def _by_shares(
+    groups: list[Group], places: Places, shares: Sequence[float], window: int
+) -> list[list[TimeBlock]]:
+    if len(groups) == 1:
+        return recording_groups.cut(groups[0], places, shares, window)
+    if len(groups) == 2:
+        return [*recording_groups.cut(groups[0], places, shares[:2], window), groups[1]]
+    tested = _count(len(groups), shares[2], len(groups) - 2)
+    trained = len(groups) - tested - _count(len(groups), shares[1], len(groups) - tested - 1)
+    parts = groups[:trained], groups[trained:-tested], groups[-tested:]
+    return [list(itertools.chain(*part)) for part in parts]
+
+
+def cross_validation_blocks(
+    recordings: Sequence[Recording],
+    places: Places,
+    shares: Sequence[float],
+    window: int,
+    count: int,
+) -> list[list[list[TimeBlock]]]:
+    """The training, validation and test blocks of `count` folds, which test every sample once.
+
+    A class with a group of recordings for every fold is split by whole groups, and others in time.
+    """
+    if any(x.split for x in recordings):
+        _log.warning("data.folds tests every recording in turn, whichever split it is marked for.")
+    validating = shares[1] / (shares[0] + shares[1])
+
+    def in_turn(hands: list[list[Group]]) -> Iterator[list[list[TimeBlock]]]:
+        """Tests each hand of groups once. The groups that follow it validate; the rest train."""
+        for fold, hand in enumerate(hands):
+            rest = list(itertools.chain(*hands[fold + 1 :], *hands[:fold]))
+            if len(rest) == 1:
+                seen = recording_groups.cut(rest[0], places, [1 - validating, validating], window)
+            else:
+                held = _count(len(rest), validating, len(rest) - 1)
+                seen = [list(itertools.chain(*x)) for x in (rest[held:], rest[:held])]
+            yield [*seen, list(itertools.chain(*hand))]
+
+    turns, scarce = [], []
+    for blocks in _grouped(whole_blocks(recordings), lambda x: recordings[x.recording].label):
+        groups = recording_groups.group(blocks, places)
+        if len(groups) >= count:
+            # Dealt in this order, the groups of each condition go to different folds.
+            groups.sort(key=lambda group: recordings[group[0].recording].condition)
+            turns.append(in_turn([groups[fold::count] for fold in range(count)]))
+            continue
+        scarce.append(recordings[blocks[0].recording].label)
+        size = 4 if count == 2 else 1  # pieces a fold; the untested ones must be two or more
+        for group in groups:
+            pieces = recording_groups.cut(group, places, [1] * (count * size), window)
+            turns.append(in_turn([pieces[at : at + size] for at in range(0, len(pieces), size)]))
+    if scarce:
+        _log.warning(
+            "With fewer than %d recordings, these classes are split into folds by time, so that "
+            "training and test share recordings: %s.",
+            count,
+            ", ".join(scarce),
+        )
+    return [_kept_apart(x, places, window, sorted) for x in zip(*turns, strict=True)]
+
+
+def _count(total: int, share: float, most: int) -> int:
+    """That share of a total, but at least one and no more than `most`."""
+    return min(max(1, round(total * share)), most)
+
+
+def _kept_apart(
+    parts: Sequence[list[list[TimeBlock]]], places: Places, window: int, order: Callable = list
+) -> list[list[TimeBlock]]:
+    """Joins the splits of several classes. Samples that two splits hold are left to the later one.
+
+    Classes can share samples where the user's windows slide over a change of class.
+    """
+    train, validation, test = (order(itertools.chain(*x)) for x in zip(*parts, strict=True))
+    validation = recording_groups.without(validation, test, places, window)
+    return [recording_groups.without(train, validation + test, places, window), validation, test]
 
 
 def cut_windows(
     recordings: Sequence[Recording],
-    blocks: Iterable[Block],
+    blocks: Iterable[TimeBlock],
     label_of: Callable[[Recording], int],
     length: int,
     per_class: int | None = None,
@@ -195,9 +268,12 @@ def cut_windows(
 
 
 def unlabelled_windows(
-    recordings: Sequence[Recording], blocks: Iterable[Block], length: int, count: int | None = None
+    recordings: Sequence[Recording],
+    blocks: Iterable[TimeBlock],
+    length: int,
+    count: int | None = None,
 ) -> Windows:
-    """With the label -1. Neither their number nor their order depends on the recordings' labels."""
+    """Windows with the label -1. Not even their number or order shows the recordings' labels."""
     return cut_windows(recordings, blocks, lambda x: -1, length, count)
 
 
@@ -215,17 +291,13 @@ def split_at_random(
     ]
 
 
-def _grouped(blocks: Iterable[Block], key: Callable[[Block], Hashable]) -> list[list[Block]]:
+def _grouped(
+    blocks: Iterable[TimeBlock], key: Callable[[TimeBlock], Hashable]
+) -> list[list[TimeBlock]]:
     groups = defaultdict(list)
     for block in blocks:
         groups[key(block)].append(block)
     return list(groups.values())
-
-
-def _check_given_splits(recordings: Sequence[Recording]) -> None:
-    for x in recordings:
-        if x.split not in SPLITS:
-            raise InputError(f"{x.name} has the split {x.split!r}. {suggest(x.split, SPLITS)}")
 
 
 def _too_short(recording: Recording, size: int, length: int) -> InputError:

@@ -1,4 +1,4 @@
-"""Ordered pairs of conditions: labelled windows of one, and unlabelled windows of the other.
+"""The transfer protocols: a model learns at a source condition, and adapts to a target one.
 
 Only `mostly_healthy` looks at the target's labels to choose the windows that a method sees.
 """
@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gearjax.data import splits, takes
+from gearjax.data import recording_groups, splits
 from gearjax.data.overlap import Places
 from gearjax.data.recording import Recording
 from gearjax.data.splits import Fold, Windows
 
-_SHARES = (0.8, 0.2)  # of each condition: seen in training, and held back
+_SHARES = (0.8, 0.2)  # of each condition: what training sees, and what is held back to be scored
 _HEALTHY_SHARE = 0.8
 HEALTHY_NAMES = ("healthy", "health", "normal", "good", "ok", "baseline")
 _log = logging.getLogger(__name__)
@@ -33,7 +33,9 @@ def folds(
         trainable = [x for x in own if x.split != "test"]
         used = set(trainable or own)
         blocks = [x for x in splits.whole_blocks(recordings) if recordings[x.recording] in used]
-        parts = takes.hold_back(takes.group(blocks, places), places, _SHARES, window)
+        parts = recording_groups.hold_back(
+            recording_groups.group(blocks, places), places, _SHARES, window
+        )
         seen[condition], held[condition] = (
             splits.unlabelled_windows(recordings, part, window, total and round(total * share))
             for part, share in zip(parts, _SHARES, strict=True)
@@ -46,18 +48,18 @@ def folds(
 
     # All folds get one size, and so share a compilation.
     count = max(map(len, seen.values()))
-    room = max(sum(block.size for block in x.blocks()) for x in seen.values())
+    room = max(x.reach for x in seen.values())
 
     def fold(source: str, target: str) -> Fold:
         classes = sources[source]
         label_of = np.array([classes.index(x.label) for x in recordings])
-        parts = filled(seen[source], count), held[source], held[target]
+        parts = seen[source].spread(count), held[source], held[target]
         return Fold(
             f"transfer {source} to {target}",
             "transfer",
             classes,
             *(replace(x, label=label_of[x.recording]) for x in parts),
-            target=filled(seen[target], count),
+            target=seen[target].spread(count),
             room=room,
         )
 
@@ -76,7 +78,8 @@ def mostly_healthy(fold: Fold, recordings: Sequence[Recording], window: int) -> 
         allowed = kept.sum() * (1 / _HEALTHY_SHARE - 1)
         for label in faults:
             own = np.flatnonzero(labels == label)
-            kept[own[_spread(len(own), max(1, round(allowed / len(faults))))]] = True
+            count = max(1, round(allowed / len(faults)))
+            kept[own[np.arange(count) * len(own) // count]] = True
         return windows[kept]
 
     assert fold.target
@@ -84,16 +87,7 @@ def mostly_healthy(fold: Fold, recordings: Sequence[Recording], window: int) -> 
         fold,
         name=fold.name.replace("transfer", "transfer_healthy", 1),
         protocol="transfer_healthy",
-        # Confined, or augmentation would read the windows that were dropped.
-        target=filled(thinned(fold.target).confined(window), len(fold.target)),
+        # Augmentation must not read the windows that were dropped, which lie between these.
+        target=thinned(fold.target).confined(window).spread(len(fold.target)),
         test=thinned(fold.test),
     )
-
-
-def filled(windows: Windows, count: int) -> Windows:
-    """Repeats evenly spaced windows, so that there are `count`."""
-    return windows[_spread(len(windows), count)]
-
-
-def _spread(length: int, count: int) -> np.ndarray:
-    return np.arange(count) * length // count

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gearjax.data.recording import Recording, Sensors
-from gearjax.datasets import public
+from gearjax.datasets import downloads
 from gearjax.errors import InputError
 from gearjax.io import readers
 
@@ -29,12 +29,14 @@ def _load(rate: int, root: str | None, sensors: Sensors, loads: Sequence) -> lis
     wanted = {str(load) for load in loads}
     if not wanted <= set("0123"):
         raise InputError(f"data.loads is {tuple(loads)}. CWRU has 0, 1, 2 and 3 (horsepower).")
-    files = public.catalogue("cwru")
+    files = downloads.catalogue("cwru")
     recordings = []
     for file in sorted(files, key=lambda file: (_FAULTS.index(file["fault"]), file["size"])):
         if file["load"] in wanted and (int(file["rate"]) == rate or file["fault"] == "normal"):
             name = f"{file['number']}.mat"
-            path = public.fetch(public.folder(root, "cwru"), name, URL, file["sha256"] or None)
+            path = downloads.fetch(
+                downloads.folder(root, "cwru"), name, URL, file["sha256"] or None
+            )
             recording = readers.read(path).choose(
                 sensors,
                 f"{file['fault']} {file['size']}".strip(),

@@ -14,10 +14,10 @@ import numpy as np
 from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.data.sensors import as_in
-from gearjax.datasets import survey
+from gearjax.datasets import folder_scan
 from gearjax.errors import InputError
-from gearjax.io import delimited, manifest, readers
-from gearjax.io.manifest import Entry
+from gearjax.io import manifest, readers, table_files
+from gearjax.io.manifest import ListedFile
 from gearjax.runtime import devices
 
 _log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 class _Found(NamedTuple):
     """One recording of a file, and what the file's place or the manifest says about it."""
 
-    entry: Entry
+    entry: ListedFile
     channels: Channels
     name: str
     has_named_parts: bool  # whether the file's sheets or variables have names that may be classes
@@ -45,7 +45,7 @@ def folder(
     if listing := manifest.find(path):
         entries = manifest.read(listing)
     else:
-        entries = survey.survey(path) if path.is_dir() else [Entry(path, "", loose=True)]
+        entries = folder_scan.scan(path) if path.is_dir() else [ListedFile(path, "", loose=True)]
     parts = _read(entries, path, read_options, skip_notes=path.is_dir() and not listing)
     if not parts:
         raise InputError(f"{root} holds no recording. Give it a folder or a file for each class.")
@@ -81,7 +81,7 @@ def folder(
 
 
 def _read(
-    entries: Sequence[Entry], root: Path, options: ReadOptions, skip_notes: bool
+    entries: Sequence[ListedFile], root: Path, options: ReadOptions, skip_notes: bool
 ) -> list[_Found]:
     paths = [x.path for x in entries]
     readers.require_memory(paths, str(root))
@@ -90,7 +90,7 @@ def _read(
     def read(path: Path) -> list[Channels]:
         """A small .txt file may be prose, even with a few numbers in it."""
         may_be_notes = skip_notes and path.suffix.lower() == ".txt" and path.stat().st_size <= 2**14
-        with suppress(*[delimited.NoTable] * may_be_notes):
+        with suppress(*[table_files.NoTable] * may_be_notes):
             held = readers.read_with_labels(path, label_files.get(path), options)
             lengths = (np.isfinite(x).sum() for each in held for x in each.samples.values())
             if not may_be_notes or any(length >= 16 for length in lengths):
@@ -109,7 +109,7 @@ def _read(
         held = contents[entry.path]
         file = entry.path.relative_to(base) if entry.path.is_relative_to(base) else entry.path
         # Sheet1 and Sheet2, or train and test, tell recordings apart but name no class.
-        titles = {survey.split_in(x)[1] for x in {_title(x) for x in held}}
+        titles = {folder_scan.split_in(x)[1] for x in {_title(x) for x in held}}
         named = len({re.sub(r"[\W\d_]", "", x) for x in titles}) > 1
         for x in held:
             name = file.as_posix() if len(held) == 1 else f"{file.as_posix()} ({x.part})"
@@ -117,7 +117,7 @@ def _read(
     labels = {part.entry.label for part in parts}
     for entry in entries:
         if entry.label not in labels and not entry.loose:
-            raise survey.empty_class(entry.path.parent)
+            raise folder_scan.empty_class(entry.path.parent)
     return parts
 
 
@@ -130,7 +130,7 @@ def _splits(parts: list[_Found]) -> list[str]:
     """Each recording's split, from the name of its array, its file, its folder or its sheet."""
     splits = [x.channels.split or x.entry.split for x in parts]
     if not any(splits):
-        by_sheet = [survey.split_in(x.channels.part)[0] for x in parts]
+        by_sheet = [folder_scan.split_in(x.channels.part)[0] for x in parts]
         splits = by_sheet if {"train", "test"} <= set(by_sheet) else splits
     if len(set(splits)) == 1:  # such as a lone train folder
         return [""] * len(parts)
@@ -174,7 +174,7 @@ def _labels(parts: Sequence[_Found], splits: Sequence[str]) -> list[str]:
 def _by_name(part: _Found, split: str, only_file: bool) -> str:
     entry, title = part.entry, _title(part.channels)
     if part.has_named_parts and (only_file or not entry.label):
-        return survey.split_in(title)[1] if split else title
+        return folder_scan.split_in(title)[1] if split else title
     if part.has_named_parts:
         raise InputError(
             f"{entry.path} holds several recordings, so their class could be {entry.label} or a "

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from gearjax.data.recording import Channels, Recording, Sensors
-from gearjax.datasets import public
+from gearjax.datasets import downloads
 from gearjax.errors import InputError
 from gearjax.io import readers
 from gearjax.runtime import devices
@@ -46,13 +46,13 @@ def _load(
     levels = sorted({str(load).capitalize() for load in loads})
     if not set(levels) <= {"High", "Low"}:
         raise InputError(f"data.loads is {tuple(loads)}. PHM09 has high and low.")
-    checksums = {file["path"]: file["sha256"] for file in public.catalogue("phm09")}
+    checksums = {file["path"]: file["sha256"] for file in downloads.catalogue("phm09")}
 
     def recording(choice: tuple[str, int, str, int]) -> Recording:
         case, speed, load, repeat = choice
         name = f"{case}/{case}_{speed:g}hz_{load}_{repeat}.zip"
         channels = readers.read(
-            public.fetch(public.folder(root, "phm09"), name, URL, checksums[name])
+            downloads.fetch(downloads.folder(root, "phm09"), name, URL, checksums[name])
         )
         named = dict(zip(_COLUMNS, channels.samples.values(), strict=True))
         return Channels(channels.source, named, left_out={"tachometer": "a tachometer"}).choose(

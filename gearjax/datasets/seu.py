@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from gearjax.data.recording import Recording, Sensors
-from gearjax.datasets import public
+from gearjax.datasets import downloads
 from gearjax.errors import InputError
 from gearjax.io import readers
 from gearjax.runtime import devices
@@ -26,7 +26,7 @@ def seu(
         fault, speed = choice
         # Labels come from file names: some titles inside the files are wrong.
         name = f"{fault}_{speed:g}_{_LOAD_AT[speed]}.csv"
-        channels = readers.read(public.fetch(public.folder(root, "seu"), name, URL, None))
+        channels = readers.read(downloads.fetch(downloads.folder(root, "seu"), name, URL, None))
         return channels.choose(
             sensors, fault.lower(), name=name, sample_rate=_RATE, condition=f"{speed:g} Hz"
         )

@@ -15,7 +15,7 @@ SHAFT_HZ = 15.0
 TEETH = (22, 77, 18, 81)  # pinion and wheel of the first stage, then of the second
 CLASSES = ("normal", "broken tooth", "pitting", "wear")
 
-_TAKES, _LENGTH = 10, 102400  # enough for the papers' windows with no overlap
+_REPEATS, _LENGTH = 10, 102400  # enough for the papers' windows with no overlap
 _SNR_DB = 5
 # For each sensor: its delay in s, and the casing's modes on the way to it as (Hz, damping, gain).
 _PATHS = (
@@ -26,19 +26,19 @@ _PATHS = (
 
 def simulated(seed: int = 0, speeds: Sequence[float] = ()) -> list[Recording]:
     """Ten recordings of each class from two sensors, 17 s each; or one at each speed, in Hz."""
-    shafts = sorted(set(speeds)) or [SHAFT_HZ] * _TAKES
+    shafts = sorted(set(speeds)) or [SHAFT_HZ] * _REPEATS
     # The classes share these gains, so loudness says nothing about the class.
     gains = np.random.default_rng(seed).uniform(0.8, 1.25, (len(shafts), len(_PATHS), 1))
     paths = _transfer_functions()
     recordings = []
     for number, label in enumerate(CLASSES):
-        for take, (gain, shaft_hz) in enumerate(zip(gains, shafts, strict=True)):
-            random = np.random.default_rng([seed, number, take])
+        for repeat, (gain, shaft_hz) in enumerate(zip(gains, shafts, strict=True)):
+            random = np.random.default_rng([seed, number, repeat])
             signal = fft.irfft(fft.rfft(_mesh_force(label, shaft_hz, random)) * paths)
             signal /= signal.std(-1, keepdims=True)
             signal += random.standard_normal(signal.shape, np.float32) * 10 ** (-_SNR_DB / 20)
             signal = (gain * signal).astype(np.float32)
-            name, condition = f"{label} {take}", f"{shaft_hz:g} Hz" if speeds else ""
+            name, condition = f"{label} {repeat}", f"{shaft_hz:g} Hz" if speeds else ""
             recordings.append(
                 Recording(signal, label, SAMPLE_RATE, ("drive", "far"), name, condition)
             )

@@ -1,4 +1,4 @@
-"""From a file, a recording or an array to windows as the run's own were cut."""
+"""Cuts a file, a recording or an array into windows like those that the model was trained on."""
 
 import os
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from gearjax import io
 from gearjax.data.rates import resample
 from gearjax.data.recording import Channels, Recording, Sensors, unnamed
 from gearjax.data.sensors import lone_array
-from gearjax.diagnosis.spares import Spares
+from gearjax.diagnosis.missing_sensors import MissingSensors
 from gearjax.errors import InputError
 from gearjax.io import readers
 from gearjax.runs.records import Card
@@ -34,7 +34,7 @@ class Cut(NamedTuple):
 class Cutter:
     card: Card
     window: int  # samples
-    spares: Spares
+    missing: MissingSensors
 
     def cut(self, source: Source, rate: float | None, sensors: Sensors, **keys: Any) -> Cut:
         """`keys` are the other options of `gearjax.read`. Rows of examples are cut one by one."""
@@ -59,19 +59,19 @@ class Cutter:
         return first
 
     def is_native(self, cut: Cut) -> bool:
-        """Whether it came at a rate of the training files, and so met the same filters."""
+        """Whether the source had the rate of a training file, and so passed the same filters."""
         if not cut.sample_rate or not self.card.source_rates:
             return True
         return bool(np.isclose(cut.sample_rate, self.card.source_rates, 1e-3).any())
 
     def _cut_channels(self, channels: Channels, rate: float | None, sensors: Sensors) -> Cut:
-        chosen = sensors or self.spares.among(channels) or self._matching(channels)
+        chosen = sensors or self.missing.among(channels) or self._matching(channels)
         if len(chosen) != len(self.card.sensors):
             raise InputError(
                 f"The run needs {len(self.card.sensors)} sensors, for "
                 f"{', '.join(self.card.sensors)}. Name that many."
             )
-        lost = self.spares.lost(channels, chosen)
+        lost = self.missing.lost(channels, chosen)
         alive = [x for index, x in enumerate(chosen) if index not in lost]
         recording = channels.choose(alive, "", rate)
 
@@ -126,12 +126,12 @@ class Cutter:
                 windows, card.sample_rate, card.sample_rate, card.band, card.levelled
             )
         cut = Cut(windows, card.sensors, card.sample_rate, bool(card.sample_rate and not rate))
-        if lost and self.spares.cover(lost):
+        if lost and self.missing.cover(lost):
             return cut._replace(windows=np.where(flat[:, None], 0, windows), lost=lost)
         return cut
 
     def _matching(self, channels: Channels) -> Sensors:
-        """By name; where either side has no names, by position, if the layout leaves no doubt."""
+        """The channels that are the run's sensors: by name or, without names, by position."""
         theirs, trained = tuple(channels.samples), self.card.columns
         if theirs != unnamed(len(theirs)) and trained != unnamed(len(trained)):
             if {x.casefold() for x in self.card.sensors} <= {x.casefold() for x in theirs}:

@@ -17,8 +17,8 @@ from gearjax.diagnosis import verdict
 from gearjax.diagnosis.cutting import Cut, Cutter, Source
 from gearjax.diagnosis.explanation import Evidence, Explanation
 from gearjax.diagnosis.guard import checker, guard
+from gearjax.diagnosis.missing_sensors import MissingSensors
 from gearjax.diagnosis.pure import Pure
-from gearjax.diagnosis.spares import Spares
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
 from gearjax.evaluation import calibration, profiles
@@ -55,8 +55,11 @@ class Model:
             )
         self._refuse_edits = guard(stored, self._ensemble, head_probe)
         dropped = stored.entry.settings.augment.drop_sensor > 0
-        spares = Spares(card, self._ensemble.preprocess.sensors, dropped)
-        self._cutter, self._reference = Cutter(card, self.window, spares), stored.folder.reference()
+        missing = MissingSensors(card, self._ensemble.preprocess.sensors, dropped)
+        self._cutter, self._reference = (
+            Cutter(card, self.window, missing),
+            stored.folder.reference(),
+        )
         # Its programs are traced later, and so are checked afresh.
         self._pure = Pure(
             card,

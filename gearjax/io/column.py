@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-SHORTEST = 32  # fewer values are a setting, not a signal
+SHORTEST = 32  # an array with fewer values is a setting, not a signal
 _HEAD = 2**18  # samples that show what kind of signal a column is
 
 
@@ -16,7 +16,7 @@ class Column:
     name: str  # may be empty
     values: np.ndarray  # (time,) numbers, dates, stamps as bytes, or text as objects
     unit: str = ""
-    rates: tuple[float, ...] = ()  # Hz: each that the file states for it
+    rates: tuple[float, ...] = ()  # every rate that the file states for it, in Hz
     problem: str = ""  # why its numbers cannot be used
     garbled: bool = False  # whether the problem is a cell such as "Total", and not only a gap
 
@@ -66,7 +66,7 @@ def rises(values: np.ndarray, per_fall: int) -> bool:
 
 
 def is_pulse_train(values: np.ndarray) -> bool:
-    """Two flat levels, and edges at a steady pace. Clipped or coarse vibration lacks the pace."""
+    """Whether it switches between two levels at a steady pace, as clipped vibration does not."""
     x = values[:_HEAD].astype(np.float32)
     middle, span = (x.min() + x.max()) / 2, np.ptp(x)
     if not 0 < span < np.inf:

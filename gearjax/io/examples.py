@@ -13,7 +13,7 @@ from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels, is_one_hot, key, unnamed
 from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError
-from gearjax.io import marks, names
+from gearjax.io import label_columns, names
 from gearjax.io.column import SHORTEST, Column, as_text, is_signal, is_whole, rises
 from gearjax.runtime.limits import MIN_WINDOW
 
@@ -168,7 +168,7 @@ def table_as_arrays(
 
     Columns such as x0, x1, ... and y0, y1, ... are the samples of the sensors x and y.
     """
-    label = marks.given_position(source, [x.name for x in columns], options)
+    label = label_columns.given_position(source, [x.name for x in columns], options)
     by_stem = defaultdict(list)
     for at, x in enumerate(columns):
         is_index = at == 0 and x.numeric and np.array_equal(x.values, np.arange(len(x.values)))
@@ -252,7 +252,7 @@ def _label_in_column(
     """Takes the labels out of (examples, time), if the first or the last column holds them."""
     if rows.ndim > 2:
         return rows, None
-    at = marks.given_position(source, [""] * rows.shape[1], options)
+    at = label_columns.given_position(source, [""] * rows.shape[1], options)
 
     def is_label(own: np.ndarray, samples: np.ndarray) -> bool:
         return is_whole(own) and (not is_whole(samples) or 2 * len({*own}) <= len({*samples}))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError, blaming
-from gearjax.io import delimited
+from gearjax.io import table_files
 
 _WORKBOOKS = (".xlsx", ".xls")
 _SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS)
@@ -38,7 +38,7 @@ _Rows = dict[int, list[str]]  # cells by line number
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedFile:
     """A file, and what a manifest or its place among the folders says about it."""
 
     path: Path
@@ -48,7 +48,7 @@ class Entry:
     split: str = ""
     fault: str = ""
     size: str = ""
-    loose: bool = False  # the label is at most the file's name, so its content may know better
+    loose: bool = False  # no folder or manifest gives the class, so the file's own labels count
 
 
 def is_unlabelled(label: str) -> bool:
@@ -70,7 +70,7 @@ def find(root: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[ListedFile]:
     """The listed files, in order. Without a label column, their own label columns must serve."""
     if not (table := _table(path)):
         raise InputError(
@@ -94,7 +94,7 @@ def read(path: Path) -> list[Entry]:
         where = f"{path}, line {line}"
         row = {role: cells[index] for role, index in columns.items()}
         if "label" in row and (not row["label"] or is_unlabelled(row["label"])):
-            # It is only ever learnt from, and its condition may be new and nameless.
+            # An unlabelled file is only adapted to, so it needs no condition and no split.
             row = {role: x for role, x in row.items() if role in ("file", "rate") or x}
             row["label"] = "unlabelled"
             if "split" in row and _split(row.pop("split"), where) != "train":
@@ -113,7 +113,9 @@ def read(path: Path) -> list[Entry]:
         )
         rate = _hertz(row["rate"], header[columns["rate"]], where) if row.get("rate") else None
         split = _split(row["split"], where) if "split" in row else ""
-        entries.append(Entry(file, label, rate, condition, split, fault, size, loose=not label))
+        entries.append(
+            ListedFile(file, label, rate, condition, split, fault, size, loose=not label)
+        )
     return entries
 
 
@@ -121,7 +123,7 @@ def _table(path: Path, most: int | None = None) -> _Rows:
     """The header and the filled rows under it, from the first `most` lines; empty if none is."""
     with blaming(f"{path} cannot be read as a manifest", "Save it as CSV UTF-8 or xlsx."):
         if path.suffix.lower() in _WORKBOOKS:
-            readings = list(delimited.sheets(path, most).values())[:1]
+            readings = list(table_files.sheets(path, most).values())[:1]
         else:
             with path.open(encoding="utf-8-sig", errors="replace" if most else "strict") as file:
                 text = file.read(most and 100 * most)
@@ -158,7 +160,7 @@ def _role(name: str) -> str:
 
 
 def _columns(path: Path, header: list[str], rows: _Rows) -> dict[str, int]:
-    """Each role's column. One that could be a split or a rate is used or refused."""
+    """Each role's column. An unknown column that could be a split or a rate is refused."""
     columns: dict[str, int] = {}
     unused = {}
     for index, name in enumerate(header):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-SLOWEST = 200  # Hz. Below it, a bare `rate` is a shaft's, and a bare time may be in milliseconds.
+# In Hz. A lower "rate" is likely a shaft's, or comes from times that are in milliseconds.
+SLOWEST = 200
 
 _SECONDS = {
     1.0: "s sec secs second seconds sek",
@@ -48,7 +49,7 @@ _USUAL_RATES = [base * 2**a * 5**b for base in (1, 3, 441) for a in range(18) fo
 
 @lru_cache(2**12)
 def words(name: str) -> list[str]:
-    """In lower case: `shaftSpeed_2 [rpm]` gives shaft, speed, 2, rpm."""
+    """The words of a name in lower case: `shaftSpeed_2 [rpm]` gives shaft, speed, 2, rpm."""
     parted = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
     return re.findall(r"\d+|[^\W\d_]+", parted.lower())
 
@@ -78,7 +79,7 @@ def stated_rate(name: str, value: float) -> float | None:
     """Hz, if a setting of this name and value is a sampling rate or a sampling step."""
     if not 0 < value < float("inf"):
         return None
-    if words(name) == ["fs"] and value < SLOWEST and value % 1:  # some call the shaft's so
+    if words(name) == ["fs"] and value < SLOWEST and value % 1:  # fs may also be the shaft's rate
         return None
     if says(name, "rate"):
         return value * 1000 if re.search(r"k(hz|s/s)", name.lower()) else value
@@ -99,7 +100,7 @@ def before_rounding(rate: float) -> float:
 
 
 def rounded(rate: float) -> float:
-    """To five digits, beyond which a rate from a step shows only how the step was stored."""
+    """Rounds a rate to five digits. Any more would only show how its time step was stored."""
     return float(f"{rate:.5g}")
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels, key
 from gearjax.errors import InputError, blaming
-from gearjax.io import delimited, examples, variables, waveforms
+from gearjax.io import array_files, examples, table_files, waveform_files
 from gearjax.io.column import SHORTEST
 from gearjax.runtime import devices, limits
 
@@ -20,15 +20,15 @@ DEFAULTS = ReadOptions()
 _LFS_POINTER = "version https://git-lfs"
 _ARRAY_FORMATS, _TEXT_FORMATS = (".mat", ".npy", ".npz"), (".csv", ".tsv", ".txt")
 READERS: dict[str, Callable[[Path, ReadOptions], list[Channels]]] = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".lvm"], delimited.text),
-    ".zip": delimited.zipped,
-    **dict.fromkeys([".xlsx", ".xls"], delimited.workbook),
-    ".parquet": delimited.parquet,
-    ".mat": variables.matlab,
-    **dict.fromkeys([".npy", ".npz"], variables.numpy),
-    ".wav": waveforms.wav,
-    ".tdms": waveforms.tdms,
-    **dict.fromkeys([".uff", ".unv"], waveforms.uff),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".lvm"], table_files.text),
+    ".zip": table_files.zipped,
+    **dict.fromkeys([".xlsx", ".xls"], table_files.workbook),
+    ".parquet": table_files.parquet,
+    ".mat": array_files.matlab,
+    **dict.fromkeys([".npy", ".npz"], array_files.numpy),
+    ".wav": waveform_files.wav,
+    ".tdms": waveform_files.tdms,
+    **dict.fromkeys([".uff", ".unv"], waveform_files.uff),
 }
 
 
@@ -50,7 +50,7 @@ def _head(path: Path, size: int) -> str:
 
 def _holds_table(path: Path) -> bool:
     head = _head(path, 2**18)
-    return head.startswith(_LFS_POINTER) or delimited.is_table(head)
+    return head.startswith(_LFS_POINTER) or table_files.is_table(head)
 
 
 def require_memory(paths: Sequence[Path], what: str) -> None:
@@ -138,7 +138,7 @@ def _read(path: Path, options: ReadOptions) -> list[Channels]:
         f"{path} cannot be read as {suffix if suffix in READERS else 'a table'}",
         "Check that it is whole, or export it again.",
     ):
-        return READERS.get(suffix, delimited.text)(path, options)
+        return READERS.get(suffix, table_files.text)(path, options)
 
 
 def _labels(path: Path, samples: Path, count: int, options: ReadOptions) -> list[str]:
@@ -147,7 +147,7 @@ def _labels(path: Path, samples: Path, count: int, options: ReadOptions) -> list
     fix = "Save one array of numbers or of text, as np.save(path, labels.astype(str)) does."
     with blaming(f"{path} cannot be read as the labels of {samples.name}", fix):
         if path.suffix.lower() in _ARRAY_FORMATS:
-            (array,) = variables.load(path).values()
+            (array,) = array_files.load(path).values()
         else:
             text = path.read_text(options.encoding).removeprefix("\ufeff")
             lines = re.sub(r"[;\t]|(?<=\d) (?=\d)", ",", text).splitlines()

@@ -12,7 +12,7 @@ import scipy.signal
 from gearjax import InputError
 from gearjax.data import assembly
 from gearjax.data.protocols import Protocols
-from gearjax.datasets import cwru, phm09, public, seu, simulated
+from gearjax.datasets import cwru, downloads, phm09, seu, simulated
 
 
 @pytest.fixture
@@ -33,15 +33,15 @@ def test_a_missing_file_is_downloaded_once_and_checked(server, tmp_path):
     (folder / "case 1/a b.zip").write_bytes(b"samples")
     right = hashlib.sha256(b"samples").hexdigest()
     with pytest.raises(InputError, match="SHA256"):
-        public.fetch(tmp_path, "case 1/a b.zip", url, "0" * 64)
+        downloads.fetch(tmp_path, "case 1/a b.zip", url, "0" * 64)
     assert not list((tmp_path / "case 1").iterdir())
-    path = public.fetch(tmp_path, "case 1/a b.zip", url, right)
+    path = downloads.fetch(tmp_path, "case 1/a b.zip", url, right)
     (folder / "case 1/a b.zip").unlink()
-    assert public.fetch(tmp_path, "case 1/a b.zip", url, right).read_bytes() == b"samples"
+    assert downloads.fetch(tmp_path, "case 1/a b.zip", url, right).read_bytes() == b"samples"
 
     path.write_bytes(b"edited")
     with pytest.raises(InputError, match="checksum differs"):
-        public.fetch(tmp_path, "case 1/a b.zip", url, right)
+        downloads.fetch(tmp_path, "case 1/a b.zip", url, right)
     assert path.read_bytes() == b"edited"
 
 
@@ -50,7 +50,7 @@ def test_a_download_is_tried_again_and_no_web_page_is_kept(server, tmp_path, mon
     page = b"\n<!DOCTYPE html><html>Please sign in</html>"
     (folder / "a.csv").write_bytes(page)
     with pytest.raises(InputError, match="sent a web page"):
-        public.fetch(tmp_path / "kept", "a.csv", url, None)
+        downloads.fetch(tmp_path / "kept", "a.csv", url, None)
     assert not list((tmp_path / "kept").iterdir())
 
     # Not found, then the page, then the file.
@@ -59,12 +59,12 @@ def test_a_download_is_tried_again_and_no_web_page_is_kept(server, tmp_path, mon
     monkeypatch.setattr(
         pooch.core.time, "sleep", lambda seconds: (folder / "a.csv").write_bytes(next(answers))
     )
-    path = public.fetch(tmp_path / "kept", "a.csv", url, None)
+    path = downloads.fetch(tmp_path / "kept", "a.csv", url, None)
     assert path.read_bytes() == b"1,2"
 
     path.write_bytes(page)
     with pytest.raises(InputError, match=r"is a web page.*Move it away"):
-        public.fetch(tmp_path / "kept", "a.csv", url, None)
+        downloads.fetch(tmp_path / "kept", "a.csv", url, None)
 
 
 def test_a_failed_download_says_which_file_to_put_where(server, tmp_path, monkeypatch):
@@ -138,12 +138,12 @@ def test_the_simulator_is_seeded(rig):
     assert not np.allclose(simulated.simulated(1)[0].signal, rig["normal"][0].signal)
 
 
-def test_simulated_takes_share_no_samples(rig):
-    assert assembly.assemble([x for takes in rig.values() for x in takes]).places == {}
+def test_simulated_recordings_share_no_samples(rig):
+    assert assembly.assemble([x for own in rig.values() for x in own]).places == {}
 
 
 def test_loudness_does_not_give_a_simulated_class_away(rig):
-    loudness = np.array([[x.signal.std(1) for x in takes] for takes in rig.values()])
+    loudness = np.array([[x.signal.std(1) for x in own] for own in rig.values()])
     assert loudness.std(0).max() < 0.01 < loudness.std(1).min() / 5
 
 

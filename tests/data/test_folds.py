@@ -29,9 +29,9 @@ def samples(recordings, windows):
 
 
 @pytest.mark.parametrize("count", [2, 3, 5])
-@pytest.mark.parametrize("takes", [1, 2, 5, 7])
-def test_every_sample_is_tested_once_and_no_split_shares_one(random, count, takes):
-    names = [f"{label}{take}" for label in "ab" for take in range(takes)]
+@pytest.mark.parametrize("repeats", [1, 2, 5, 7])
+def test_every_sample_is_tested_once_and_no_split_shares_one(random, count, repeats):
+    names = [f"{label}{repeat}" for label in "ab" for repeat in range(repeats)]
     values = random.permutation(len(names) * LENGTH).reshape(-1, LENGTH)
     recordings, folds = made(dict(zip(names, values, strict=True)), count)
     assert [x.name for x in folds] == [f"clean {x + 1}" for x in range(count)]
@@ -40,7 +40,7 @@ def test_every_sample_is_tested_once_and_no_split_shares_one(random, count, take
         assert all(parts)
         assert not any(a & b for a, b in itertools.combinations(parts, 2))
         shared = set(fold.train.recording) & set(fold.test.recording)
-        assert bool(shared) == (takes < count)
+        assert bool(shared) == (repeats < count)
     tested = np.concatenate([x.test.cut(recordings, WINDOW).ravel() for x in folds])
     assert len(set(tested.tolist())) == len(tested) > 0.9 * values.size
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gearjax import InputError, Recording
-from gearjax.data import assembly, overlap
+from gearjax.data import assembly, copies, overlap
 from gearjax.data.protocols import Protocols
 
 TIME = np.arange(20000)
@@ -127,7 +127,7 @@ def test_windows_cut_by_the_user_stay_in_one_split(length, share, seed):
     assert shared_samples(made, folds(made)[0]) == 0
 
 
-def test_trimmed_copies_are_one_take_in_every_protocol(random):
+def test_trimmed_copies_are_one_group_in_every_protocol(random):
     stretches = [(0, 4000), (5000, 9000), (10000, 14000), (100, 4000), (5100, 9000)]
     made = cuts(random, stretches)
     clean, few_shot = folds(made, "supported")
@@ -139,7 +139,9 @@ def test_trimmed_copies_are_one_take_in_every_protocol(random):
 def test_only_a_split_that_changes_gets_a_checksum(random):
     apart, copied = (cuts(random, [(0, 5000), (start, 12000)]) for start in (5000, 100))
     assert not folds(apart)[0].decisions
-    assert folds(copied)[0].decisions
+    starts = ["0, start=0", "0, start=100", "2, start=0", "2, start=100"]
+    listed = ", ".join(f"{index}: Place(timeline={x})" for index, x in enumerate(starts))
+    assert folds(copied)[0].decisions == ("takes {" + listed + "}",)  # as stored runs have it
     (papers,) = folds(copied, split="random")
     assert shared_samples(copied, papers) and not papers.decisions
 
@@ -193,9 +195,9 @@ def test_the_same_recording_twice_is_refused_but_an_excerpt_is_not(random):
     whole, trimmed, excerpt = (
         Recording(x[:, start:], "a", name=f"from {start}") for start in (0, 100, 4000)
     )
-    overlap.refuse_duplicates([excerpt, whole], overlap.find([excerpt, whole]))
+    copies.refuse_copied_recordings([excerpt, whole], overlap.find([excerpt, whole]))
     with pytest.raises(InputError, match="from 100 is a copy of from 0"):
-        overlap.refuse_duplicates([trimmed, whole], overlap.find([trimmed, whole]))
+        copies.refuse_copied_recordings([trimmed, whole], overlap.find([trimmed, whole]))
 
 
 def test_a_copy_in_another_class_is_refused(random):

@@ -6,7 +6,7 @@ from scipy.io import savemat
 
 import gearjax
 from gearjax import InputError, Recording
-from gearjax.data import assembly, sensors
+from gearjax.data import assembly, copies
 from gearjax.datasets.folder import folder
 
 
@@ -54,14 +54,14 @@ def test_copied_sensors_are_those_that_correlate_fully(random):
         for a, b in itertools.combinations(range(12), 2)
         if abs(np.corrcoef(signals[a], signals[b])[0, 1]) > 0.99999
     ]
-    assert sensors.copies(signals) == plain == [[1, 5], [7, 9]]
+    assert copies.pairs(signals) == plain == [[1, 5], [7, 9]]
 
 
 @pytest.mark.parametrize("zeros", [40, 3000, 70000])
 def test_leading_zeros_before_an_offset_make_no_copies(random, zeros):
     signals = np.pad(5000 + random.normal(size=(3, 3000)), ((0, 0), (zeros, 0))).astype("f4")
     signals[2] = 2 * signals[0]
-    assert sensors.copies(signals) == [[0, 2]]
+    assert copies.pairs(signals) == [[0, 2]]
 
 
 def test_nameless_sensors_are_not_mixed_up_when_different_ones_are_dead(tmp_path, random):

@@ -9,8 +9,8 @@ import numpy as np
 from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels, distinct_rates, key, unnamed
 from gearjax.errors import InputError
-from gearjax.io import clock, marks, names
-from gearjax.io.clock import Clock
+from gearjax.io import label_columns, names
+from gearjax.io.clocks import Clock, find_clocks
 from gearjax.io.column import (
     SHORTEST,
     Column,
@@ -38,11 +38,13 @@ def recordings(
     `left_out` and `undecided` are what the format's reader has to add to those of `Channels`.
     """
     found = []
-    for piece, label, part, roles in marks.stretches(source, columns, options):
-        clocks = clock.find(piece)
+    for piece, label, part, roles in label_columns.stretches(source, columns, options):
+        clocks = find_clocks(piece)
         timer = next((x for x in clocks if len(x.restarts())), None)
-        for own in marks.cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]:
-            x = _channels(source, own, clock.find(own) if timer else clocks, roles, options)
+        for own in (
+            label_columns.cut(piece, timer.restarts(), len(timer.times)) if timer else [piece]
+        ):
+            x = _channels(source, own, find_clocks(own) if timer else clocks, roles, options)
             others, doubt = {**x.left_out, **(left_out or {})}, undecided or x.undecided
             found.append(replace(x, label=label, part=part, left_out=others, undecided=doubt))
     if len(found) == 1:
@@ -171,7 +173,7 @@ def _swings(values: np.ndarray) -> bool:
 
 
 def _may_be_label(values: np.ndarray) -> bool:
-    """A few whole numbers, each in one long stretch or two."""
+    """Whether it holds a few whole numbers, each in one or two long stretches."""
     if not is_stepwise(values) or not is_whole(values):
         return False
     runs = run_lengths(values)
@@ -213,9 +215,10 @@ def _rates(
 def _other_rates(
     columns: Mapping[str, Column], rates: Mapping[str, tuple[float, ...]]
 ) -> tuple[dict[str, str], str]:
-    """Those not sampled with the vibration, each with the reason; and any doubt of which that is.
+    """The columns with another rate or length than the vibration, each with the reason.
 
-    The vibration is what is named so, else the fastest, else what is by far the longest.
+    The vibration is the column that is named so, else the fastest, else by far the longest. If
+    that leaves a doubt, the second result says why.
     """
     if not columns:
         return {}, ""

@@ -1,7 +1,9 @@
 """Finds stretches that two signals share, whatever their gain, offset and rounding.
 
-As in audio fingerprinting, landmarks that a copy keeps are hashed, and equal hashes vote for a
-shift between two signals. `confirms` then tells a copy from a signal that merely repeats itself.
+As in audio fingerprinting, it picks landmarks that any copy has too: the steepest steps. The
+samples around each give a hash, and a few random projections of them give a sketch. Landmarks with
+equal hashes and close sketches vote for a shift between two signals. `confirms` then tells a true
+copy from a signal that merely repeats itself.
 """
 
 import itertools
@@ -15,12 +17,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gearjax.runtime import devices
 
 _BLOCK = 64  # samples for each landmark
-_END, _END_BLOCK = 256, 8  # they are denser at the ends, where a short overlap would lie
+_END, _END_BLOCK = 256, 8  # landmarks are denser at the ends, where a short overlap would lie
 _BATCH = 2**19  # samples
 _PATCH = 32  # samples around a landmark: one bit of its hash each
 _PROBES = np.linalg.qr(np.random.default_rng(0).normal(size=(_PATCH, 4)))[0].astype(np.float32)
 _NEAR = 0.1  # distance between the sketches of two patches that may be one
-_VERY_NEAR = 0.005  # and where a single vote is enough
+_VERY_NEAR = 0.005  # at this distance a single vote is enough
 _SHORTEST, _STRETCH = 64, 512  # samples that confirm a match
 _FEWEST_CHANGES = 24  # from sample to sample; fewer could agree by chance
 _MISMATCH = 0.4  # the most that copies differ, as a share of what cannot be predicted

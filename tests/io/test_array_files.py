@@ -4,8 +4,8 @@ import scipy.io
 
 import gearjax
 from gearjax import InputError
-from gearjax.datasets import public
-from gearjax.io import conventions
+from gearjax.datasets import downloads
+from gearjax.io import cwru_files
 
 X = np.random.default_rng(0).normal(size=(4, 500)).astype("f4")
 LONG = X.ravel()
@@ -122,5 +122,5 @@ def test_cwru_files_give_their_own_recording_and_rate(read, name, numbers, rate)
 
 
 def test_the_cwru_datasets_list_the_same_rates():
-    files = public.catalogue("cwru")
-    assert [conventions.RATES[int(x["number"])] for x in files] == [int(x["rate"]) for x in files]
+    files = downloads.catalogue("cwru")
+    assert [cwru_files.RATES[int(x["number"])] for x in files] == [int(x["rate"]) for x in files]

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 import gearjax
 from gearjax import InputError
-from gearjax.io import delimited, read_options
+from gearjax.io import read_options, table_files
 
 VALUES = np.random.default_rng(0).normal(size=(600, 2)).round(5)
 LINES = [f"{a},{b}" for a, b in VALUES]
 
 
 def parse_all(lines, source="file.csv", **options):
-    return delimited.parse(source, "\n".join([*lines, ""]).encode(), read_options(**options))
+    return table_files.parse(source, "\n".join([*lines, ""]).encode(), read_options(**options))
 
 
 def parse(lines, **options):

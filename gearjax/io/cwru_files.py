@@ -1,4 +1,4 @@
-"""What the MATLAB files of the Case Western Reserve University Bearing Data Center leave unsaid."""
+"""The rates and sensor names that the MATLAB files of CWRU's Bearing Data Center do not store."""
 
 import re
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ _OWN_AMONG = {(98, 99): 99, (175, 217): 175, (215, 217): 217}  # files that hold
 
 
 def renamed(path: Path, variables: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The file's own DE, FE and BA under those names, and its strays with the reason."""
+    """The variables, with the sensors renamed DE, FE and BA; and why any others are left out."""
     matches = [match for name in variables if (match := _VARIABLE.fullmatch(name))]
     if not matches:
         return dict(variables), {}

@@ -12,11 +12,12 @@ import pandas as pd
 from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import key
 from gearjax.errors import InputError, suggest
-from gearjax.io import names, stamps
+from gearjax.io import names
+from gearjax.io.clocks import STAMP
 from gearjax.io.column import SHORTEST, Column, as_text, run_lengths
 
 
-class Stretch(NamedTuple):
+class LabelledRows(NamedTuple):
     """Consecutive rows that have the same label and belong to the same run."""
 
     columns: Sequence[Column]
@@ -47,7 +48,7 @@ def cut(columns: Sequence[Column], rows: np.ndarray, length: int) -> list[list[C
     ]
 
 
-def stretches(source: str, columns: Sequence[Column], options: ReadOptions) -> list[Stretch]:
+def stretches(source: str, columns: Sequence[Column], options: ReadOptions) -> list[LabelledRows]:
     """The columns, cut wherever a label or a run changes."""
     given = given_position(source, [x.name for x in columns], options)
     guessing = options.label_column == "auto"
@@ -62,7 +63,7 @@ def stretches(source: str, columns: Sequence[Column], options: ReadOptions) -> l
     roles = dict.fromkeys(marks, "says which recording a row belongs to")
     marks = {at: x for at, x in marks.items() if len(x) == length}
     if not marks:
-        return [Stretch(columns, "", "", roles)]
+        return [LabelledRows(columns, "", "", roles)]
     labels = (
         [at for at in marks if at == given]
         or [at for at in marks if columns[at].name.strip().lower() in ("label", "class")]
@@ -77,7 +78,7 @@ def stretches(source: str, columns: Sequence[Column], options: ReadOptions) -> l
         return " ".join(marks[at][row] for at in positions).strip()
 
     return [
-        Stretch(piece, written(row, labels), written(row, marks), roles)
+        LabelledRows(piece, written(row, labels), written(row, marks), roles)
         for piece, row in zip(cut(columns, rows, length), [0, *rows], strict=True)
     ]
 
@@ -87,7 +88,7 @@ def _row_names(source: str, column: Column, given: bool, refuse: bool) -> pd.Cat
     named, cells = given or names.says(column.name, "label", "run"), column.values
     if cells.dtype.kind in "mMS" or (column.numeric and not named):
         return None
-    if not named and stamps.STAMP.match(str(cells[0])):
+    if not named and STAMP.match(str(cells[0])):
         return None
     codes, values = pd.factorize(cells)
     if not given and not 0 < len(values) <= max(1, len(cells) / 16):

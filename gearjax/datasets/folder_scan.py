@@ -10,7 +10,7 @@ from pathlib import Path
 from gearjax.data.splits import SPLIT_WORDS
 from gearjax.errors import InputError
 from gearjax.io import readers
-from gearjax.io.manifest import Entry
+from gearjax.io.manifest import ListedFile
 from gearjax.io.names import one_spelling
 
 _HIDDEN = re.compile(r"[.~].*|__MACOSX|__pycache__|\$RECYCLE\.BIN|@eaDir", re.IGNORECASE)
@@ -24,11 +24,12 @@ _SPLIT = re.compile(
 _log = logging.getLogger(__name__)
 
 
-def survey(root: Path) -> list[Entry]:
+def scan(root: Path) -> list[ListedFile]:
     """The recordings under `root`, in natural order."""
     files = _recordings_under(root)
     entries = [_entry(root, file, in_longer_names=True) for file in files]
-    # "Test 3" may be the third measurement, and "gear train" a class. A pair leaves no doubt.
+    # "Test 3" may be the third measurement, and "gear train" a class. Within a longer name, such a
+    # word is a split only if some class has both "train" and "test".
     if not _has_pair(entries):
         entries = [_entry(root, file, in_longer_names=False) for file in files]
     if not {"train", "test"} & {x.split for x in entries}:  # "valid" may be a class
@@ -77,7 +78,7 @@ def split_in(name: str) -> tuple[str, str]:
     return splits.pop(), _SPLIT.sub("", name).strip(" _-.()")
 
 
-def _entry(root: Path, file: Path, in_longer_names: bool) -> Entry:
+def _entry(root: Path, file: Path, in_longer_names: bool) -> ListedFile:
     """The class is the outermost name that is not a split's."""
     names = _names(root, file)
     split, labels = "", []
@@ -94,11 +95,11 @@ def _entry(root: Path, file: Path, in_longer_names: bool) -> Entry:
         if name:
             labels.append((name, is_file))
     label, loose = labels[0] if labels else ("", True)
-    return Entry(file, label, split=split, loose=loose)
+    return ListedFile(file, label, split=split, loose=loose)
 
 
-def _plain_entry(root: Path, file: Path) -> Entry:
-    return Entry(file, _names(root, file)[0], loose=file.parent == root)
+def _plain_entry(root: Path, file: Path) -> ListedFile:
+    return ListedFile(file, _names(root, file)[0], loose=file.parent == root)
 
 
 def _names(root: Path, file: Path) -> list[str]:
@@ -106,14 +107,14 @@ def _names(root: Path, file: Path) -> list[str]:
     return [*file.relative_to(root).parts[:-1], stem]
 
 
-def _has_pair(entries: list[Entry]) -> bool:
+def _has_pair(entries: list[ListedFile]) -> bool:
     splits = defaultdict(set)
     for x in entries:
         splits[x.label.casefold()].add(x.split)
     return any({"train", "test"} <= named for named in splits.values())
 
 
-def _file_a_class(root: Path, entries: list[Entry]) -> list[Entry]:
+def _file_a_class(root: Path, entries: list[ListedFile]) -> list[ListedFile]:
     paths = {x.path for x in entries}
     for label in {x.label for x in entries if not x.loose}:
         _log.warning("Skipped the folder %s: the files beside it are the classes.", label)
@@ -144,7 +145,7 @@ def _recordings_under(directory: Path) -> list[Path]:
 
 
 def _children(directory: Path) -> list[Path]:
-    """In natural order, without hidden files, prose and gearjax's own runs."""
+    """A folder's contents, with 9 before 10, less hidden files, READMEs and gearjax's runs."""
 
     def natural(path: Path) -> list[str]:
         return [x.zfill(20) if x.isdigit() else x for x in re.split(r"(\d+)", path.name.casefold())]
@@ -156,7 +157,7 @@ def _children(directory: Path) -> list[Path]:
 
 
 def _is_run(path: Path) -> bool:
-    """By what its run.json holds: a rig's own software may write a file of that name."""
+    """Whether it is a run of gearjax. Other software may write a run.json too, so it is read."""
     if not path.is_dir():
         return False
     try:

@@ -4,7 +4,7 @@ import pytest
 
 import gearjax
 from gearjax import InputError
-from gearjax.io import stamps
+from gearjax.io import clocks
 
 COUNT = 3000
 ROWS = np.arange(COUNT)
@@ -16,8 +16,8 @@ JITTER = RANDOM.uniform(0, 1.4, COUNT).cumsum() % 0.9
 
 @pytest.fixture
 def read(tmp_path):
-    def through_a_file(clocks, header=True, keep=ROWS, **options):
-        table = pd.DataFrame({**clocks, "x": X[0], "y": X[1]}).iloc[keep]
+    def through_a_file(times, header=True, keep=ROWS, **options):
+        table = pd.DataFrame({**times, "x": X[0], "y": X[1]}).iloc[keep]
         table.to_csv(tmp_path / "a.csv", index=False, header=header)
         return gearjax.read(tmp_path / "a.csv", **options)
 
@@ -65,13 +65,13 @@ CLOCKS = {
 
 @pytest.mark.parametrize("name", CLOCKS)
 def test_clocks_give_the_rate_and_have_no_position(read, name):
-    clocks, rate = CLOCKS[name]
-    (recording,) = read(clocks)
+    times, rate = CLOCKS[name]
+    (recording,) = read(times)
     assert (recording.columns, recording.sensors) == (("x", "y"), ("x", "y"))
     assert recording.sample_rate == (
         rate and pytest.approx(rate, rel=4e-3 if "drift" in name else 1e-3)
     )
-    assert list(dict(recording.left_out)) == list(clocks)
+    assert list(dict(recording.left_out)) == list(times)
 
 
 @pytest.mark.parametrize("name", CLOCKS)
@@ -126,10 +126,10 @@ def test_a_time_that_begins_anew_begins_a_recording(read):
 
 
 def test_two_clocks_that_disagree_are_refused_unless_the_rate_is_given(read):
-    clocks = {"time (s)": ROWS / 1000, "device time (s)": ROWS / 2000}
+    times = {"time (s)": ROWS / 1000, "device time (s)": ROWS / 2000}
     with pytest.raises(InputError, match="rates 1000 and 2000 Hz"):
-        read(clocks)
-    assert read(clocks, sample_rate=2000)[0].sample_rate == 2000
+        read(times)
+    assert read(times, sample_rate=2000)[0].sample_rate == 2000
 
 
 def test_a_spectrum_is_no_recording(read):
@@ -141,5 +141,5 @@ def test_a_spectrum_is_no_recording(read):
 @pytest.mark.parametrize("name", ["ISO", "with a zone", "day first", "twelve hours"])
 def test_aligned_stamps_read_as_any_others(name):
     written = np.array([str(x) for x in CLOCKS[name][0]["when"]], "S")
-    fast = np.unwrap(stamps._of_aligned(written), period=stamps.HALF_DAY)
-    np.testing.assert_allclose(fast, stamps._of_any(written), rtol=0, atol=1e-9)
+    fast = np.unwrap(clocks._of_aligned(written), period=clocks.HALF_DAY)
+    np.testing.assert_allclose(fast, clocks._of_any(written), rtol=0, atol=1e-9)

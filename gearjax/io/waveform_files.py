@@ -1,4 +1,4 @@
-"""Formats in which each channel states its own step: WAV, TDMS and UFF."""
+"""Reads the formats in which each channel states its own step: WAV, TDMS and UFF."""
 
 import math
 import threading
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from gearjax.config.sections import ReadOptions
+from gearjax.data import copies
 from gearjax.data.recording import Channels, key
-from gearjax.data.sensors import copies
 from gearjax.errors import InputError
-from gearjax.io import names, sorting
-from gearjax.io.clock import Clock
+from gearjax.io import column_roles, names
+from gearjax.io.clocks import Clock
 from gearjax.io.column import SHORTEST, Column
 
 _WARNINGS = threading.Lock()  # their filters are shared by all threads
@@ -36,8 +36,10 @@ def wav(path: Path, options: ReadOptions) -> list[Channels]:
         samples = (samples - float(limits.min)) / (limits.max - limits.min + 1) * 2 - 1
     columns = [Column("", x, rates=(float(rate),)) for x in np.atleast_2d(samples.T)]
     # Recorders often save one microphone or accelerometer as two channels.
-    repeats = {f"sensor{b}": f"a copy of sensor{a}" for a, b in copies(np.atleast_2d(samples.T))}
-    return sorting.recordings(str(path), columns, options, repeats)
+    repeats = {
+        f"sensor{b}": f"a copy of sensor{a}" for a, b in copies.pairs(np.atleast_2d(samples.T))
+    }
+    return column_roles.recordings(str(path), columns, options, repeats)
 
 
 def tdms(path: Path, options: ReadOptions) -> list[Channels]:
@@ -84,7 +86,7 @@ def tdms(path: Path, options: ReadOptions) -> list[Channels]:
             for x in _recordings(path, columns, options, left_out)
         ]
 
-    return sorting.as_parts({name: recordings(group) for name, group in groups.items()})
+    return column_roles.as_parts({name: recordings(group) for name, group in groups.items()})
 
 
 def _late_start(channels: list[Any]) -> str:
@@ -150,11 +152,13 @@ def _recordings(
 ) -> list[Channels]:
     if not any(x.numeric for x in columns):
         raise InputError(f"{path} holds no time signal. Export the waveforms, not their spectra.")
-    return sorting.recordings(str(path), [_trimmed(x, columns) for x in columns], options, left_out)
+    return column_roles.recordings(
+        str(path), [_trimmed(x, columns) for x in columns], options, left_out
+    )
 
 
 def _trimmed(column: Column, columns: list[Column]) -> Column:
-    """To the length of its fellows: a logger may stop them a few samples apart."""
+    """Trims a channel to others of its rate, since a logger may stop them a few samples apart."""
     lengths = [
         len(x.values)
         for x in columns

@@ -19,9 +19,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum
 from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels, key
 from gearjax.errors import InputError
-from gearjax.io import cells, examples, layout, names, sorting, variables
+from gearjax.io import array_files, cells, column_roles, examples, names, table_layout
 from gearjax.io.column import SHORTEST, Column
-from gearjax.io.layout import HEAD_LINES, Layout, NoTable, cell
+from gearjax.io.table_layout import HEAD_LINES, NoTable, TableLayout, cell
 from gearjax.runtime import limits
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x09\x08")
@@ -89,7 +89,8 @@ def workbook(path: Path, options: ReadOptions) -> list[Channels]:
         )
     rest = {f"sheet {name}": "holds no table of samples" for name in every if name not in found}
     return [
-        replace(x, source=str(path), left_out=x.left_out | rest) for x in sorting.as_parts(found)
+        replace(x, source=str(path), left_out=x.left_out | rest)
+        for x in column_roles.as_parts(found)
     ]
 
 
@@ -114,7 +115,7 @@ def is_table(head: str) -> bool:
     """Whether text that begins so holds columns of numbers."""
     lines = head.split("\n", HEAD_LINES)[:-1]
     try:
-        return "\0" not in head and len(lines) >= 16 and bool(layout.find("", lines))
+        return "\0" not in head and len(lines) >= 16 and bool(table_layout.find("", lines))
     except InputError as error:
         return not isinstance(error, NoTable)
 
@@ -126,7 +127,7 @@ def parse(source: str, content: bytes, options: ReadOptions) -> list[Channels]:
     content = content.replace("\u2212".encode(), b"-")  # a typeset minus
     segments = _labview_segments(content) if content.startswith(b"LabVIEW Meas") else [content]
     found = {f"segment {i + 1}": _table(source, x, options) for i, x in enumerate(segments)}
-    return sorting.as_parts(found)
+    return column_roles.as_parts(found)
 
 
 def _wrong_encoding(source: str, options: ReadOptions, sign: str) -> InputError:
@@ -173,10 +174,10 @@ def _table(source: str, content: bytes, options: ReadOptions) -> list[Channels]:
         and (line := file.readline())
     ):
         head.append(line.decode().removesuffix("\n"))
-    shape = layout.find(source, head, options.decimal)
+    shape = table_layout.find(source, head, options.decimal)
     if len(shape.numeric) > _MOST_COLUMNS and options.layout == "auto":
         raise InputError(f"{source}: {_too_wide(len(shape.numeric))}")
-    first = layout.first_sample(shape)
+    first = table_layout.first_sample(shape)
     comma = options.decimal == ","
     if options.decimal == "auto":
         comma = cells.prove_decimal((x for row in shape.rows[first:] for x in row), ",")
@@ -195,7 +196,7 @@ def _table(source: str, content: bytes, options: ReadOptions) -> list[Channels]:
     notes = [x for x in late if frame[x].count() < min(SHORTEST, len(frame) / 16)]
     numeric = {*shape.numeric, *late} - {*notes}
     shape = replace(shape, numeric=sorted(numeric))
-    titles, units = layout.header(shape, first)
+    titles, units = table_layout.header(shape, first)
     if options.decimal == "auto" and not any(titles) and ", " not in "".join(head[first:]):
         _refuse_ambiguous_commas(source, shape)
 
@@ -227,8 +228,8 @@ def _table(source: str, content: bytes, options: ReadOptions) -> list[Channels]:
     if not timed and not shape.stamps:
         _refuse_empty_rows(source, content, blank, first)
     # A header's step is often rounded, so a time column is better.
-    rates = layout.stated_rates(preamble, "rate")
-    rates = rates or (() if timed else layout.stated_rates(preamble, "step"))
+    rates = table_layout.stated_rates(preamble, "rate")
+    rates = rates or (() if timed else table_layout.stated_rates(preamble, "step"))
     return _recordings(source, [replace(x, rates=rates) for x in columns], options, left_out)
 
 
@@ -238,9 +239,9 @@ def _recordings(
     count = sum(x.numeric for x in columns)
     if options.layout == "rows" and count >= SHORTEST:
         arrays, options = examples.table_as_arrays(source, columns, options)
-        return variables.recordings(source, arrays, options, left_out, columns[0].rates)
+        return array_files.recordings(source, arrays, options, left_out, columns[0].rates)
     doubtful = options.layout == "auto" and count >= limits.MIN_WINDOW
-    return sorting.recordings(source, columns, options, left_out, _too_wide(count) * doubtful)
+    return column_roles.recordings(source, columns, options, left_out, _too_wide(count) * doubtful)
 
 
 def _too_wide(count: int) -> str:
@@ -283,7 +284,7 @@ def _refuse_empty_rows(source: str, content: bytes, blank: np.ndarray, first: in
         )
 
 
-def _refuse_ambiguous_commas(source: str, shape: Layout) -> None:
+def _refuse_ambiguous_commas(source: str, shape: TableLayout) -> None:
     """The text 1,25 is one number or two. Only a header with a name for each can tell."""
     rows = [[cell(row, column) for column in shape.numeric] for row in shape.tail]
     whole = all(re.fullmatch(r"[-+]?\d*([eE][-+]?\d+)?", x) for row in rows for x in row)
@@ -296,7 +297,7 @@ def _refuse_ambiguous_commas(source: str, shape: Layout) -> None:
 
 
 def _frame(
-    source: str, content: bytes, first: int, shape: Layout, comma: bool, given_decimal: str
+    source: str, content: bytes, first: int, shape: TableLayout, comma: bool, given_decimal: str
 ) -> pd.DataFrame:
     """The rows from line `first` on, with one more column, which shows any cell too many."""
     rows = shape.rows[first:]

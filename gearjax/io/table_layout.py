@@ -9,13 +9,14 @@ from gearjax.data.recording import key
 from gearjax.errors import InputError
 from gearjax.io import names
 from gearjax.io.cells import NUMBER, is_sample, ungrouped
+from gearjax.io.clocks import STAMP
 from gearjax.io.column import SHORTEST
-from gearjax.io.stamps import STAMP
 
 HEAD_LINES = 400  # the samples must begin within these
+# A number with a unit or separators, one with a word before it, and one with a stray character.
 _DRESSED = re.compile(r"[-+(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?[-)]?( ?[^\s\d]{1,5}2?)?")
 _HEDGED = re.compile(r"[a-z.]+ [-+]?\d+([.,]\d+)?")
-_SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")  # meant as a sample, so refused as one
+_SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")
 _UNIT = re.compile(
     r"[\[(].*[\])]|[mµμun]?(s|secs?|seconds?|g|v|volts?|m|m/s\S*)|hz|rpm|1/min|n\.?m|pa|-"
     r"|counts?|lsb|°c",
@@ -33,7 +34,7 @@ class NoTable(InputError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """What a table's first lines show."""
 
     separator: str  # " " is any run of white space
@@ -43,8 +44,8 @@ class Layout:
     stamps: list[int]  # columns of dates or times of day
 
 
-def find(source: str, head: list[str], decimal: str = "auto") -> Layout:
-    """By the first separator that cuts most rows into cells, some of them numbers."""
+def find(source: str, head: list[str], decimal: str = "auto") -> TableLayout:
+    """Tries each separator until one cuts most rows into cells, some of which are numbers."""
     for separator in "\t;|, ":
         if separator != " " and not any(separator in line for line in head):
             continue
@@ -63,7 +64,7 @@ def find(source: str, head: list[str], decimal: str = "auto") -> Layout:
             _refuse_dressed(source, [cell(row, column) for row in tail], column)
         if any(2 * numbers[i] > len(tail) for i in numeric):
             timed = [i for i in stamps if 2 * stamps[i] > len(tail)]
-            return Layout(separator, rows, tail, numeric, timed)
+            return TableLayout(separator, rows, tail, numeric, timed)
     raise NoTable(
         f"{source} has no columns of numbers in its first {HEAD_LINES} lines. "
         "Save one row a sample and one column a sensor."
@@ -94,6 +95,7 @@ def _commas_are_decimal(rows: list[list[str]], decimal: str) -> bool:
 
 
 def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
+    """A column of cells such as `0.5 g` is a sensor, and must not be left out as text."""
     dressed = [x for x in cells if _DRESSED.fullmatch(x)]
     if 2 * len(dressed) > len(cells) and len(set(dressed)) > 2:  # else a label, such as 30Hz
         example = next(x for x in dressed if not NUMBER.fullmatch(x))
@@ -104,7 +106,7 @@ def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
         )
 
 
-def first_sample(layout: Layout) -> int:
+def first_sample(layout: TableLayout) -> int:
     """The line, from 0, on which the samples begin."""
     margin = layout.numeric[0] - 1
     has_margin = margin >= 0 and not any(cell(row, margin) for row in layout.tail)
@@ -130,7 +132,7 @@ def _numbers_the_columns(row: list[str]) -> bool:
     return len(row) > 1 and row in (counting, ["", *counting[:-1]])
 
 
-def _is_hedged(row: list[str], layout: Layout) -> bool:
+def _is_hedged(row: list[str], layout: TableLayout) -> bool:
     """Whether it is a row of samples but for a word before a number, as in `about 0.5`."""
     cells = [" ".join(row)] if layout.separator == " " else [cell(row, x) for x in layout.numeric]
     odd = [x for x in cells if not NUMBER.fullmatch(x)]
@@ -139,8 +141,8 @@ def _is_hedged(row: list[str], layout: Layout) -> bool:
     return len(cells) > 1 or bool(match[1])  # alone, `ch 1` is a name
 
 
-def header(layout: Layout, first: int) -> tuple[list[str], list[str]]:
-    """The rows of names and of units: the nearest above line `first` that can be them."""
+def header(layout: TableLayout, first: int) -> tuple[list[str], list[str]]:
+    """The row of names and the row of units, which are the nearest such above line `first`."""
     above = [row for line in reversed(layout.rows[:first]) if (row := _aligned(line, layout))]
     if legend := _legend(layout, above):
         return legend, []
@@ -173,7 +175,7 @@ def header(layout: Layout, first: int) -> tuple[list[str], list[str]]:
     return repeated, units
 
 
-def _aligned(row: list[str], layout: Layout) -> list[str]:
+def _aligned(row: list[str], layout: TableLayout) -> list[str]:
     """The row with a cell over each column; empty if it cannot be told which is over which."""
     width = len(layout.tail[-1])
     if layout.separator == " " and len(row) != width and cell(row, 0).casefold() != "legend":
@@ -185,8 +187,8 @@ def _aligned(row: list[str], layout: Layout) -> list[str]:
     return [x.lstrip("#% ") or x for x in row]
 
 
-def _legend(layout: Layout, above: list[list[str]]) -> list[str]:
-    """Names that follow their row's own title, with the time's on a line of its own."""
+def _legend(layout: TableLayout, above: list[list[str]]) -> list[str]:
+    """The names in a row that begins with "Legend". The time's name has a line of its own."""
     row = next((row for row in above if row[0].casefold() == "legend"), [])
     given = [x for x in row[1:] if x]
     if given and len(given) == len(layout.numeric) - 1:

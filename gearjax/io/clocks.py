@@ -1,4 +1,4 @@
-"""Finds the columns that tell time or count rows, their rate, and their gaps."""
+"""Finds the columns that tell the time or count the rows, with their rate and their gaps."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gearjax.io import names, stamps
+from gearjax.io import names
 from gearjax.io.column import Column, is_stepwise, is_whole, rises
+
+STAMP = re.compile(r"\d+[-/.](\d+|[A-Za-z]{3})[-/.]\d|\d+:\d|[\w ,.]{0,24} \d+:\d\d:\d\d")
+HALF_DAY = 43200  # seconds; clocks wrap at midnight, and some at noon
+_TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d?)(?:[.,:](\d+))?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,13 +21,13 @@ class Clock:
 
     positions: range  # of its columns
     times: np.ndarray  # (time,)
-    seconds: float | None = None  # in one unit of `times`, if the file says
-    is_time: bool = False  # else it counts rows, or something else
-    role: str = "a counter"
-    named: bool = True  # else only its values suggest a clock
+    seconds: float | None = None  # how long one unit of `times` is, if the file says
+    is_time: bool = False  # False for a counter of rows
+    role: str = "a counter"  # what messages call it
+    named: bool = True  # False if only its values, and not its name, suggest a clock
 
     def rate(self) -> float | None:
-        """Hz. With no unit stated, seconds are taken only where nothing else is likely."""
+        """The rate in Hz. Times with no unit are taken as seconds only if that is plausible."""
         # A coarse clock is exact only where it ticks.
         rows = np.flatnonzero(np.diff(self.times) > 0) + 1
         if not self.is_time or len(rows) < 2:
@@ -68,7 +72,7 @@ class Clock:
         return ""
 
 
-def find(columns: Sequence[Column]) -> list[Clock]:
+def find_clocks(columns: Sequence[Column]) -> list[Clock]:
     """The clocks among a file's columns."""
     clocks: list[Clock] = []
     for position in reversed(range(len(columns))):
@@ -79,6 +83,7 @@ def find(columns: Sequence[Column]) -> list[Clock]:
 
 
 def _alone(columns: Sequence[Column], position: int) -> Clock | None:
+    """The clock that one column holds by itself, if it holds one."""
     column, place = columns[position], range(position, position + 1)
     if not column.numeric:
         return _from_stamps(column.values, place)
@@ -116,7 +121,7 @@ def _is_shuffled(values: np.ndarray) -> bool:
 
 
 def _across_blocks(times: np.ndarray) -> np.ndarray:
-    """Acquisition programs count the time anew in each of a recording's equal blocks."""
+    """Makes the time run on, where a program has counted it anew in each of its equal blocks."""
     starts = np.flatnonzero(np.diff(times) < 0) + 1
     if not len(starts) or (size := starts[0]) < 2:
         return times
@@ -154,7 +159,7 @@ def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
     times = fine * unit
     for weight, part in zip(weights, reversed(parts), strict=False):
         times = times + part.values * float(weight)
-    times = np.unwrap(times, period=stamps.HALF_DAY)
+    times = np.unwrap(times, period=HALF_DAY)
     return Clock(range(first, last + 1), times, 1, True, "a part of the clock")
 
 
@@ -169,20 +174,20 @@ def _from_stamps(values: np.ndarray, place: range) -> Clock | None:
     if values.dtype.kind in "mM":
         return Clock(place, (values - values[0]) / np.timedelta64(1, "s"), 1, True, "a clock")
     if values.dtype.kind != "S":
-        if not stamps.STAMP.match(str(values[len(values) // 2]).strip()):
+        if not STAMP.match(str(values[len(values) // 2]).strip()):
             return None
         values = np.char.encode(values.astype(str))
-    return Clock(place, stamps.seconds(values), 1, True, "a clock")
+    return Clock(place, _stamp_seconds(values), 1, True, "a clock")
 
 
 def _is_irregular(steps: np.ndarray) -> bool:
-    """Whether no step is usual and none stands out, so that none can show a loss."""
+    """Whether the steps vary so much that no long one is a sign of lost samples."""
     usual = np.median(steps)
     return bool(np.mean(np.isclose(steps, usual, 0.01, 0)) < 0.4 and steps.max() < 50 * usual)
 
 
 def _first_gap(times: np.ndarray, steps: np.ndarray) -> int | None:
-    """The row after which samples are lost. Rounded and jittering clocks have long steps too."""
+    """The row after which samples were lost, if any. Rounding and jitter are not losses."""
     forward = steps[steps > 0]
     if not len(forward):
         return None
@@ -201,7 +206,7 @@ def _first_gap(times: np.ndarray, steps: np.ndarray) -> int | None:
         rounded = rounded and (evenly or _wander(times) < 1.1 * digit)
         return None if rounded else int(long[0])
 
-    # A late stamp is soon caught up with; after a loss, even the promptest stamps stay late.
+    # A jittering clock soon catches up after a late stamp. After a loss, every stamp stays late.
     mean, tick = forward.sum() / len(steps), np.quantile(forward, 0.9, method="lower")
     span = int(max(32, 2 * tick / mean))
     delays = pd.Series(times - times[0] - mean * np.arange(len(times)))
@@ -215,3 +220,42 @@ def _wander(times: np.ndarray) -> float:
     """The width of the band around a straight line that holds every time."""
     rows, elapsed = np.arange(len(times)) - (len(times) - 1) / 2, times - times[0]
     return float(np.ptp(elapsed - rows * (np.sum(rows * elapsed) / np.sum(rows**2))))
+
+
+def _stamp_seconds(stamps: np.ndarray) -> np.ndarray:
+    """The time of day of (time,) stamps, in seconds; NaN for a non-stamp, 0 for a bare date."""
+    times = _of_aligned(stamps)
+    return _of_any(stamps) if times is None else np.unwrap(times, period=HALF_DAY)
+
+
+def _of_any(stamps: np.ndarray) -> np.ndarray:
+    parts = pd.Series(np.char.decode(stamps, errors="replace")).str.extract(_TIME_OF_DAY)
+    if parts[1].isna().all():
+        return np.zeros(len(stamps))
+    hours, minutes, whole = (parts[i].astype(float).to_numpy() for i in range(3))
+    times = 60 * minutes + whole + ("0." + parts[3].fillna("0")).astype(float).to_numpy()
+    if not np.isnan(hours).all():
+        return np.unwrap(3600 * hours + times, period=HALF_DAY)
+    # 12:34.5 has minutes and seconds, and 12:34 hours and minutes.
+    return np.unwrap(times, period=3600) if parts[3].notna().any() else np.zeros(len(stamps))
+
+
+def _of_aligned(stamps: np.ndarray) -> np.ndarray | None:
+    """As `_of_any` but many times faster, if hh:mm:ss stands at one place in every stamp."""
+    match = re.search(rb"\d\d:\d\d:\d\d", stamps[0])
+    if not match:
+        return None
+    width = match.end() + 10  # a point and up to nine decimals
+    text = stamps.astype(f"S{width}").view(np.uint8).reshape(-1, width)
+    digits = np.ascontiguousarray(text[:, match.start() :].T) - np.uint8(ord("0"))
+    clock = digits[[0, 1, 3, 4, 6, 7]]
+    if np.any(clock > 9) or np.any(digits[[2, 5]] != ord(":") - ord("0")):
+        return None
+    times = np.zeros(len(stamps))
+    for weight, digit in zip((36000.0, 3600.0, 600.0, 60.0, 10.0, 1.0), clock, strict=True):
+        times += weight * digit
+    in_fraction = np.isin(text[:, match.end()], list(b".,:"))
+    for place, digit in enumerate(digits[9:], 1):
+        in_fraction &= digit <= 9
+        times += 10.0**-place * (digit * in_fraction)
+    return times

@@ -14,7 +14,7 @@ from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels
 from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.errors import InputError
-from gearjax.io import conventions, examples, names, sorting
+from gearjax.io import column_roles, cwru_files, examples, names
 from gearjax.io.column import SHORTEST, Column, as_text, is_signal
 from gearjax.io.examples import Arrays
 
@@ -24,8 +24,8 @@ _USUAL_AS_ROWS, _USUAL_AS_COLUMNS = 8, 16
 
 def matlab(path: Path, options: ReadOptions) -> list[Channels]:
     variables = load(path)
-    own, strays = conventions.renamed(path, variables)
-    return recordings(str(path), own, options, strays, conventions.rates(path, variables))
+    own, strays = cwru_files.renamed(path, variables)
+    return recordings(str(path), own, options, strays, cwru_files.rates(path, variables))
 
 
 def numpy(path: Path, options: ReadOptions) -> list[Channels]:
@@ -71,7 +71,7 @@ def recordings(
     def read(own: Arrays, options: ReadOptions) -> list[Channels]:
         columns, rest = _columns(source, own, default_rates)
         doubt = _possible_examples(own) if options.layout == "auto" else ""
-        return sorting.recordings(source, columns, options, {**rest, **left_out}, doubt)
+        return column_roles.recordings(source, columns, options, {**rest, **left_out}, doubt)
 
     several = _cells(leaves) or _labelled_structs(leaves)
     sets, others = ([], {}) if several else examples.find(source, leaves, options)
@@ -89,7 +89,7 @@ def recordings(
             own, options.model_copy(update=dict(label_column="auto")) if label else options
         )
         parts[part] = [replace(x, label=x.label or label, is_example=bool(part)) for x in found]
-    return sorting.as_parts(parts)
+    return column_roles.as_parts(parts)
 
 
 def _possible_examples(leaves: Arrays) -> str:
@@ -142,12 +142,12 @@ def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cells(leaves: Arrays) -> dict[str, Arrays]:
-    """Each place in the cells that hold signals, with what all of them share."""
+    """The arrays of each cell that holds a signal, with the arrays outside the cells."""
     places = {name: "".join(re.findall(r"\{\d+\}", name)) for name in leaves}
     found = list(dict.fromkeys(places[x] for x in leaves if places[x] and is_signal(leaves[x])))
     if not found:
         return {}
-    # A lone signal outside the cells may be their time; a cell beside a longer one is a detail.
+    # If a far longer signal lies outside the cells, that is the recording.
     longest = max(x.size for name, x in leaves.items() if places[name])
     if any(x.size > 4 * longest for name, x in leaves.items() if not places[name]):
         return {}
@@ -164,7 +164,7 @@ def _cells(leaves: Arrays) -> dict[str, Arrays]:
 
 
 def _labelled_structs(leaves: Arrays) -> dict[str, Arrays]:
-    """Structs side by side, each with a signal and a label of its own."""
+    """The arrays of each struct, if several structs each have a signal and a label."""
     owners = {name: name.rpartition(".")[0] for name in leaves}
     found = dict.fromkeys(owners[name] for name, x in leaves.items() if is_signal(x))
     labelled = {owners[name] for name, x in leaves.items() if x.size == 1 and _is_label(name)}
@@ -212,7 +212,7 @@ def _columns(
 
 
 def _rates(signal: str, leaves: Arrays, signals: list[str]) -> tuple[float, ...]:
-    """Hz, from the scalars nearest to the signal. A bare `rate` is the last resort."""
+    """A signal's rates in Hz, from the scalars whose names are most like its own."""
     ranked: dict[tuple[bool, int, bool], list[float]] = {}
     for path, array in leaves.items():
         if array.ndim or array.dtype.kind not in "iufU":
@@ -223,7 +223,7 @@ def _rates(signal: str, leaves: Arrays, signals: list[str]) -> tuple[float, ...]
         bare = leaf.lower() == "rate" and float(written) >= names.SLOWEST
         rate = float(written) if bare else names.stated_rate(leaf, float(written))
         nearness = _nearness(path, signal)
-        if rate and nearness == max(_nearness(path, x) for x in signals):  # else it is another's
+        if rate and nearness == max(_nearness(path, x) for x in signals):
             ranked.setdefault((not bare, nearness, names.says(leaf, "rate")), []).append(rate)
     return tuple(ranked[max(ranked)]) if ranked else ()
 

@@ -50,13 +50,13 @@ def fetch(directory: Path, name: str, base_url: str, sha256: str | None) -> Path
 
 
 def _download(url: str, output_file: str, source: pooch.Pooch, check_only: bool = False) -> None:
-    """Into pooch's temporary file. On a ValueError pooch drops that, and tries again."""
+    """Downloads to pooch's temporary file. After a ValueError, pooch deletes it and retries."""
     pooch.HTTPDownloader()(url, output_file, source)
     if _is_web_page(Path(output_file)):
         raise ValueError("the server sent a web page in its place")
 
 
 def _is_web_page(path: Path) -> bool:
-    """Such as a proxy's login form or an error page, which may come with the status 200."""
+    """A proxy may send its login form or an error page in a file's place, with the status 200."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(1024).lstrip().startswith("<")

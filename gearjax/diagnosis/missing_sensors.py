@@ -1,4 +1,4 @@
-"""Which of a run's sensors a recording may lack."""
+"""Decides whether a recording with a dead or missing sensor can still be diagnosed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ ABSENT = "none"  # stands for a missing sensor among those that the user names
 
 
 @dataclass(frozen=True)
-class Spares:
+class MissingSensors:
     card: Card
     used: tuple[int, ...]  # the sensors that the model takes
-    dropped: bool  # whether its training silenced one of them at a time
+    dropped: bool  # whether training silenced one of them at a time (augment.drop_sensor)
 
     def cover(self, lost: Sequence[int]) -> bool:
         """Whether the model has learnt to do without those sensors."""
@@ -27,7 +27,8 @@ class Spares:
     def among(self, channels: Channels) -> Sensors:
         """The run's sensors with `ABSENT` for the missing ones, if the model can do without them.
 
-        Only names can tell which are missing, and only if no unknown one may be theirs.
+        Else it is empty. Only names can tell which are missing, so the file must have no sensor
+        with an unknown name: that could be the missing one.
         """
         held = {x.casefold() for x in channels.samples}
         known = {x.casefold() for x in self.card.columns}
@@ -40,7 +41,7 @@ class Spares:
         return chosen if missing and self.cover(missing) else ()
 
     def lost(self, channels: Channels, chosen: Sensors) -> tuple[int, ...]:
-        """The places in `chosen`, which has the run's order, of those that are missing or dead."""
+        """Which of the `chosen` sensors, in the run's order, are missing or dead."""
         states = {index: _state(channels, sensor) for index, sensor in enumerate(chosen)}
         lost = tuple(index for index, state in states.items() if state)
         if self.cover(lost):
@@ -53,7 +54,7 @@ class Spares:
 
 
 def _state(channels: Channels, sensor: str | int) -> str:
-    """Empty for a sensor that gives a signal."""
+    """Says "missing" or "dead", or nothing for a sensor that gives a signal."""
     if sensor == ABSENT and sensor not in channels.samples:
         return "missing"
     samples = (channels.clocks | channels.samples)[channels.find(sensor)]
