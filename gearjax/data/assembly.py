@@ -5,21 +5,21 @@ import inspect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gearjax.config import paths, plugins
-from gearjax.config.sections import DATASETS, Data
-from gearjax.data import overlap, rates
-from gearjax.data.recording import Channels, Recording, Sensors
-from gearjax.data.sensors import aligned, as_in, refuse_copies
+from gearjax.config.sections import DATASETS, Data, ReadOptions
+from gearjax.data import copies, overlap, rates
+from gearjax.data.recording import Channels, Recording, Sensors, label_text
+from gearjax.data.sensors import aligned, as_in
 from gearjax.errors import InputError, blaming
 from gearjax.runtime import devices, limits
 
 
 class Origin(NamedTuple):
-    """A recording as it was read."""
+    """What a recording was like before it was brought into line with the others."""
 
     sensors: tuple[str, ...]  # by its own names, in its own order
     sample_rate: float | None  # Hz
@@ -33,8 +33,8 @@ class Dataset:
     origins: Sequence[Origin]  # of each recording
     places: overlap.Places  # of the recordings that share samples
     sample_rate: float | None = None  # Hz
-    band: float | None = None  # Hz below which all were kept, if their rates differed
-    levelled: bool = False  # whether each was scaled to one loudness, for the same reason
+    band: float | None = None  # if their rates differed, only what lies below these Hz was kept
+    levelled: bool = False  # whether all were scaled to one loudness, lest it show their rates
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ class Dataset:
 
     @property
     def source_rates(self) -> tuple[float, ...]:
-        """In Hz, before resampling."""
+        """The different rates that the recordings had before they were resampled, in Hz."""
         return tuple(sorted({x.sample_rate for x in self.origins if x.sample_rate}))
 
     def checksums(self) -> dict[str, str]:
@@ -54,8 +54,7 @@ class Dataset:
             digest.update(np.ascontiguousarray(x.signal).data)
             return digest.hexdigest()
 
-        names = [x.name for x in self.recordings]
-        return dict(zip(names, devices.in_threads(checksum, self.recordings), strict=True))
+        return {x.name: checksum(x) for x in self.recordings}
 
 
 def load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
@@ -64,36 +63,30 @@ def load(data: Data, recordings: Sequence[Recording] | None) -> Dataset:
         raise InputError(
             "This config was trained on arrays. Pass them to gearjax.run as recordings."
         )
-    if recordings is None:
-        recordings = call(
-            DATASETS.get(data.dataset, data.dataset),
-            data.seed,
-            root=data.root,
-            sensors=list(data.sensors),
-            loads=list(data.loads),
-            speeds=list(data.speeds),
-        )
-    else:
-        recordings = adopt(recordings, data.sensors)
+    recordings = _call_dataset(data) if recordings is None else adopt(recordings, data.sensors)
     by_position = any(isinstance(sensor, int) for sensor in data.sensors)
     dataset = assemble(recordings, by_position, data.sample_rate, data.resample_to)
-    overlap.refuse_duplicates(dataset.recordings, dataset.places)
+    copies.refuse_copied_recordings(dataset.recordings, dataset.places)
     return dataset
 
 
-def call(target: str, seed: int, **options: Any) -> list[Recording]:
-    """Calls a dataset function with the options that are set; it names those that it takes."""
+def _call_dataset(data: Data) -> list[Recording]:
+    """A dataset's function gets the keys that are set, and names those that apply to it."""
+    target = DATASETS.get(data.dataset, data.dataset)
     function = plugins.resolve(target)
     with blaming(f"The dataset {target} failed", "It must return a list of gearjax.Recording."):
-        takes = inspect.signature(function).parameters
-        options = {name: value for name, value in options.items() if value}
-        for name in options.keys() - takes.keys() - {"sensors"}:
+        accepted = inspect.signature(function).parameters
+        keys = {"root", "loads", "speeds"}
+        if "read_options" not in accepted:
+            keys |= ReadOptions.model_fields.keys() - {"sample_rate"}
+        given = data.model_dump(mode="json", include=keys | {"sensors"}, exclude_defaults=True)
+        for name in given.keys() - accepted.keys() - {"sensors"}:
             raise InputError(
                 f"data.{name} does not apply to {target.partition(':')[2]}. Leave it out."
             )
-        offered = options | {"seed": seed}
-        recordings = list(function(**{name: offered[name] for name in offered if name in takes}))
-    return adopt(recordings, () if "sensors" in takes else options.get("sensors", ()))
+        offered = given | dict(seed=data.seed, read_options=data)
+        recordings = list(function(**{name: offered[name] for name in offered if name in accepted}))
+    return adopt(recordings, () if "sensors" in accepted else data.sensors)
 
 
 def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
@@ -102,7 +95,7 @@ def adopt(recordings: Sequence[Recording], sensors: Sensors) -> list[Recording]:
     for index, x in enumerate(recordings):
         if not isinstance(x, Recording):
             raise InputError(f"Recording {index} is a {type(x).__name__}. Use gearjax.Recording.")
-        label = "" if x.label is None else str(x.label)
+        label = label_text(x.name or f"recording {index}", x.label)
         x = replace(
             x, label=label, condition=str(x.condition), fault=str(x.fault), size=str(x.size)
         )
@@ -131,7 +124,7 @@ def assemble(
     sample_rate: float | None = None,
     resample_to: float | None = None,
 ) -> Dataset:
-    """`sample_rate` is for recordings that state none. By default all go to the lowest rate."""
+    """Checks the recordings as a whole, and resamples them to `resample_to` or the lowest rate."""
     recordings = sorted(recordings, key=lambda x: not x.label)
     labels = list(dict.fromkeys(x.label for x in recordings if x.label))
     if len(labels) < 2:
@@ -145,7 +138,7 @@ def assemble(
         raise InputError(f"Two recordings are named {name}. Give each a name of its own.")
     own_sensors = [x.sensors for x in recordings]
     recordings = aligned(recordings, by_position)
-    refuse_copies(recordings)
+    copies.refuse_copied_sensors(recordings)
 
     own_rates = rates.source_rates(recordings, sample_rate, resample_to)
     if not own_rates:
@@ -168,7 +161,7 @@ def _at_one_rate(
         signal = rates.resample(x.signal, rate, target, band, levelled)
         return replace(x, signal=signal, sample_rate=target)
 
-    # Found before resampling, after which a trimmed copy may fall between the samples.
+    # The search comes first: once resampled, a trimmed copy no longer has the same samples.
     places = overlap.find(recordings)
     for index, (timeline, start) in places.items():
         if start is not None:

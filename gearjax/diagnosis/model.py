@@ -17,8 +17,8 @@ from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.diagnosis import verdict
 from gearjax.diagnosis.cutting import Cut, Cutter, Source
 from gearjax.diagnosis.explanation import Evidence, Explanation
+from gearjax.diagnosis.missing_sensors import MissingSensors
 from gearjax.diagnosis.pure import Pure
-from gearjax.diagnosis.spares import Spares
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
 from gearjax.evaluation import calibration, profiles
@@ -62,8 +62,11 @@ class Model:
         if self._has_plugins or not fingerprints.is_unchanged(stored.folder.code()):
             stored.refuse_edits(self._ensemble)
         dropped = stored.entry.settings.augment.drop_sensor > 0
-        spares = Spares(card, self._ensemble.preprocess.sensors, dropped)
-        self._cutter, self._reference = Cutter(card, self.window, spares), stored.folder.reference()
+        missing = MissingSensors(card, self._ensemble.preprocess.sensors, dropped)
+        self._cutter, self._reference = (
+            Cutter(card, self.window, missing),
+            stored.folder.reference(),
+        )
         self._pure = Pure(card, self._ensemble, self._classifier, self._refuse_edited_trace)
         self._validated = _validated(stored)
         self._temperatures: dict[tuple[int, ...], float | None] = {}
@@ -76,14 +79,16 @@ class Model:
         sample_rate: float | None = None,
         sensors: Sensors = (),
         seed: int | None = None,
+        **options: Any,
     ) -> Diagnosis:
         """Classifies each disjoint window, by all seeds together or by one, and counts the votes.
 
         `sample_rate` (Hz) overrides the file's. `sensors` picks the file's channels, in the run's
         order, where their names differ from the run's; "none" stands for one that is missing.
+        `options` are those of `gearjax.read`, such as `layout` and `encoding`.
         """
         seeds = self._chosen(seed)
-        cut = self._cutter.cut(source, sample_rate, sensors)
+        cut = self._cutter.cut(source, sample_rate, sensors, **options)
         with ThreadPoolExecutor(1) as beside:  # this costs no time while the network runs
             described = beside.submit(self._profile, cut)
             scores = self._scores(cut.windows, seeds)
@@ -97,9 +102,10 @@ class Model:
         sample_rate: float | None = None,
         sensors: Sensors = (),
         seed: int | None = None,
+        **options: Any,
     ) -> Explanation:
         """`predict`'s verdict, with the evidence that `predict --explain` draws."""
-        seeds, cut = self._chosen(seed), self._cutter.cut(source, sample_rate, sensors)
+        seeds, cut = self._chosen(seed), self._cutter.cut(source, sample_rate, sensors, **options)
         taken, reference = self._heard(cut)
         if not reference:
             raise InputError(
@@ -138,10 +144,15 @@ class Model:
 
     @device_memory(_MEMORY_FIX)
     def features(
-        self, source: Source, *, sample_rate: float | None = None, sensors: Sensors = ()
+        self,
+        source: Source,
+        *,
+        sample_rate: float | None = None,
+        sensors: Sensors = (),
+        **options: Any,
     ) -> np.ndarray:
         """(seeds, windows, features) from the last hidden layer, with towers side by side."""
-        outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors).windows)
+        outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors, **options).windows)
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
 
     def _refuse_edits(self) -> None:

@@ -1,10 +1,11 @@
 """One column or variable as a file holds it, and what its values look like."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-SHORTEST = 32  # fewer values are a setting, not a signal
+SHORTEST = 32  # an array with fewer values is a setting, not a signal
 _HEAD = 2**18  # samples that show what kind of signal a column is
 
 
@@ -15,8 +16,9 @@ class Column:
     name: str  # may be empty
     values: np.ndarray  # (time,) numbers, dates, stamps as bytes, or text as objects
     unit: str = ""
-    rates: tuple[float, ...] = ()  # Hz: each that the file states for it
+    rates: tuple[float, ...] = ()  # every rate that the file states for it, in Hz
     problem: str = ""  # why its numbers cannot be used
+    garbled: bool = False  # whether the problem is a cell such as "Total", and not only a gap
 
     @property
     def title(self) -> str:
@@ -25,6 +27,17 @@ class Column:
     @property
     def numeric(self) -> bool:
         return self.values.dtype.kind in "iuf"
+
+
+def as_text(value: Any) -> str:
+    """A label or a setting as text. The number 3.0 becomes "3"."""
+    if isinstance(value, float | np.floating):
+        return f"{float(value):.15g}"
+    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+
+
+def is_signal(array: np.ndarray) -> bool:
+    return array.dtype.kind in "iuf" and max(array.shape, default=0) >= SHORTEST
 
 
 def run_lengths(values: np.ndarray) -> np.ndarray:
@@ -43,8 +56,17 @@ def is_whole(values: np.ndarray) -> bool:
     return bool(np.all(values == np.round(values)))
 
 
+def rises(values: np.ndarray, per_fall: int) -> bool:
+    """Whether it rises `per_fall` times for each fall. Vibration falls as often as it rises."""
+    for stretch in (values[:20000], values):  # the first rows rule most sensors out quickly
+        later, earlier = stretch[1:], stretch[:-1]
+        if np.count_nonzero(later < earlier) > np.count_nonzero(later > earlier) / per_fall:
+            return False
+    return True
+
+
 def is_pulse_train(values: np.ndarray) -> bool:
-    """Two flat levels, and edges at a steady pace. Clipped or coarse vibration lacks the pace."""
+    """Whether it switches between two levels at a steady pace, as clipped vibration does not."""
     x = values[:_HEAD].astype(np.float32)
     middle, span = (x.min() + x.max()) / 2, np.ptp(x)
     if not 0 < span < np.inf:

@@ -4,8 +4,8 @@ import scipy.io
 
 import gearjax
 from gearjax import InputError
-from gearjax.datasets import public
-from gearjax.io import conventions
+from gearjax.datasets import downloads
+from gearjax.io import cwru_files
 
 X = np.random.default_rng(0).normal(size=(4, 500)).astype("f4")
 LONG = X.ravel()
@@ -48,6 +48,7 @@ def structs(**fields):
         (dict(x=X[0], t=np.arange(500) / 4000, p=LONG, t_p=np.arange(2000) / 400), 4000),
         (dict(x=X[0], f=np.arange(251.0), power=X[1, :251] ** 2, fs=500), 500),
         (dict(vib=X[0], p=LONG), None),
+        (dict(x=X[0], valid=X[1] > 0, rig=dict(vib_ok=X[2] > -2)), None),
         (dict(x=X[0], taps=X[1, :64]), None),
     ],
 )
@@ -121,5 +122,5 @@ def test_cwru_files_give_their_own_recording_and_rate(read, name, numbers, rate)
 
 
 def test_the_cwru_datasets_list_the_same_rates():
-    files = public.catalogue("cwru")
-    assert [conventions.RATES[int(x["number"])] for x in files] == [int(x["rate"]) for x in files]
+    files = downloads.catalogue("cwru")
+    assert [cwru_files.RATES[int(x["number"])] for x in files] == [int(x["rate"]) for x in files]

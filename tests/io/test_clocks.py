@@ -4,7 +4,7 @@ import pytest
 
 import gearjax
 from gearjax import InputError
-from gearjax.io import stamps
+from gearjax.io import clocks
 
 COUNT = 3000
 ROWS = np.arange(COUNT)
@@ -16,8 +16,8 @@ JITTER = RANDOM.uniform(0, 1.4, COUNT).cumsum() % 0.9
 
 @pytest.fixture
 def read(tmp_path):
-    def through_a_file(clocks, header=True, keep=ROWS, **options):
-        table = pd.DataFrame({**clocks, "x": X[0], "y": X[1]}).iloc[keep]
+    def through_a_file(times, header=True, keep=ROWS, **options):
+        table = pd.DataFrame({**times, "x": X[0], "y": X[1]}).iloc[keep]
         table.to_csv(tmp_path / "a.csv", index=False, header=header)
         return gearjax.read(tmp_path / "a.csv", **options)
 
@@ -36,7 +36,11 @@ CLOCKS = {
     "minutes": ({"time [min]": ROWS / 6000}, 100),
     "axis": ({"X-Axis": ROWS / 5120}, 5120),
     "other language": ({"Czas": ROWS / 5120}, 5120),
-    "not UTF-8": ({"Time (\ufffds)": ROWS * 100}, 10000),
+    "microseconds": ({"Time (µs)": ROWS * 100}, 10000),
+    "whole and drifting": (
+        {"millis": RANDOM.uniform(1.05, 1.25, COUNT).cumsum() // 1},
+        1000 / 1.15,
+    ),
     "rounded": ({"t": np.round(ROWS / 8000, 4)}, 8000),
     "coarser than a step": ({"t": np.round(ROWS / 2560, 3)}, 2560),
     "jittering": ({"Time (s)": (ROWS + JITTER) / 400}, 400),
@@ -61,11 +65,13 @@ CLOCKS = {
 
 @pytest.mark.parametrize("name", CLOCKS)
 def test_clocks_give_the_rate_and_have_no_position(read, name):
-    clocks, rate = CLOCKS[name]
-    (recording,) = read(clocks)
+    times, rate = CLOCKS[name]
+    (recording,) = read(times)
     assert (recording.columns, recording.sensors) == (("x", "y"), ("x", "y"))
-    assert recording.sample_rate == (rate and pytest.approx(rate, rel=1e-3))
-    assert list(dict(recording.left_out)) == list(clocks)
+    assert recording.sample_rate == (
+        rate and pytest.approx(rate, rel=4e-3 if "drift" in name else 1e-3)
+    )
+    assert list(dict(recording.left_out)) == list(times)
 
 
 @pytest.mark.parametrize("name", CLOCKS)
@@ -87,6 +93,7 @@ def test_positions_do_not_shift_when_a_nameless_clock_rolls_over(read, start):
     [
         (200, ROWS[RANDOM.random(COUNT) > 0.1], "samples are missing"),
         (1000, ROWS[RANDOM.random(COUNT) > 0.1], "samples are missing"),
+        (1000, np.delete(ROWS, 3 * RANDOM.choice(999, 60, replace=False)), "samples are missing"),
         (5120, ROWS[ROWS % 10 > 0], "samples are missing"),
         (5120, ROWS[ROWS % 200 < 100], "samples are missing"),
         (5120, np.r_[:2000, 2000:COUNT:2], "samples are missing"),
@@ -96,9 +103,21 @@ def test_positions_do_not_shift_when_a_nameless_clock_rolls_over(read, start):
         (5120, np.r_[:2000, 1900:COUNT], "goes back"),
     ],
 )
-def test_uneven_samples_are_refused(read, rate, keep, message):
-    with pytest.raises(InputError, match=message):
+def test_uneven_samples_are_refused_unless_the_rate_is_given(read, rate, keep, message):
+    with pytest.raises(InputError, match=f"{message}.*data.sample_rate"):
         read({"Time (s)": ROWS / rate}, keep=keep)
+    (recording,) = read({"Time (s)": ROWS / rate}, keep=keep, sample_rate=777)
+    assert recording.sample_rate == 777
+    np.testing.assert_allclose(recording.signal, X[:, keep], atol=1e-6)
+
+
+def test_a_given_rate_excuses_missing_times_but_no_row_of_totals(read):
+    times = (ROWS / 1000).astype(object)
+    times[5:9] = None
+    assert read({"time": times}, sample_rate=1000)[0].signal.shape == (2, COUNT)
+    times[-1] = "Total"
+    with pytest.raises(InputError, match="time or index column has"):
+        read({"time": times}, sample_rate=1000)
 
 
 def test_a_time_that_begins_anew_begins_a_recording(read):
@@ -107,19 +126,20 @@ def test_a_time_that_begins_anew_begins_a_recording(read):
 
 
 def test_two_clocks_that_disagree_are_refused_unless_the_rate_is_given(read):
-    clocks = {"time (s)": ROWS / 1000, "device time (s)": ROWS / 2000}
+    times = {"time (s)": ROWS / 1000, "device time (s)": ROWS / 2000}
     with pytest.raises(InputError, match="rates 1000 and 2000 Hz"):
-        read(clocks)
-    assert read(clocks, sample_rate=2000)[0].sample_rate == 2000
+        read(times)
+    assert read(times, sample_rate=2000)[0].sample_rate == 2000
 
 
 def test_a_spectrum_is_no_recording(read):
     with pytest.raises(InputError, match="holds a spectrum"):
         read({"Frequency (Hz)": ROWS / 2})
+    assert read({"Frequency (Hz)": ROWS / 2}, layout="sensors")[0].sensors == ("x", "y")
 
 
 @pytest.mark.parametrize("name", ["ISO", "with a zone", "day first", "twelve hours"])
 def test_aligned_stamps_read_as_any_others(name):
     written = np.array([str(x) for x in CLOCKS[name][0]["when"]], "S")
-    fast = np.unwrap(stamps._of_aligned(written), period=stamps.HALF_DAY)
-    np.testing.assert_allclose(fast, stamps._of_any(written), rtol=0, atol=1e-9)
+    fast = np.unwrap(clocks._of_aligned(written), period=clocks.HALF_DAY)
+    np.testing.assert_allclose(fast, clocks._of_any(written), rtol=0, atol=1e-9)

@@ -1,5 +1,6 @@
-"""Files of named variables: MATLAB's and NumPy's."""
+"""Reads files of named variables: MATLAB's and NumPy's."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -9,39 +10,46 @@ from typing import Any
 
 import numpy as np
 
+from gearjax.config.sections import ReadOptions
 from gearjax.data.recording import Channels
+from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.errors import InputError
-from gearjax.io import conventions, names, sorting
-from gearjax.io.column import SHORTEST, Column
+from gearjax.io import column_roles, cwru_files, examples, names
+from gearjax.io.column import SHORTEST, Column, as_text, is_signal
+from gearjax.io.examples import Arrays
 
-_MOST_SENSORS = 64
-_Leaves = dict[str, np.ndarray]  # by dotted name
+# A matrix with more sensors than this may hold examples instead, so the user must say which.
+_USUAL_AS_ROWS, _USUAL_AS_COLUMNS = 8, 16
 
 
-def matlab(path: Path) -> list[Channels]:
+def matlab(path: Path, options: ReadOptions) -> list[Channels]:
+    variables = load(path)
+    own, strays = cwru_files.renamed(path, variables)
+    return recordings(str(path), own, options, strays, cwru_files.rates(path, variables))
+
+
+def numpy(path: Path, options: ReadOptions) -> list[Channels]:
+    return recordings(str(path), load(path), options, {})
+
+
+def load(path: Path) -> dict[str, Any]:
+    """The variables of a MAT, NPZ or NPY file, by name."""
+    if path.suffix.lower() != ".mat":
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {x: loaded[x] for x in loaded.dtype.names or ()} or {"": loaded}
+        with loaded:
+            return dict(loaded)
+
     from pymatreader import read_mat
     from scipy.io.matlab import matfile_version
 
-    # What cannot be imported is reported as left out; of a name stored twice, MATLAB too
-    # takes the last.
+    # What cannot be imported is reported as left out. Of a name that is stored twice, the last
+    # counts, as it does in MATLAB.
     warnings.filterwarnings("ignore", "Duplicate variable name|Complex objects|pymatreader cannot")
     variables = {name: x for name, x in read_mat(str(path)).items() if not name.startswith("__")}
-    if matfile_version(path)[0] == 2:  # v7.3 comes back in an order that changes from run to run
-        variables = _in_order(variables)
-    return _recordings(
-        str(path), *conventions.renamed(path, variables), conventions.rates(path, variables)
-    )
-
-
-def numpy(path: Path) -> list[Channels]:
-    loaded = np.load(path, allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        fields = loaded.dtype.names
-        return _recordings(
-            str(path), {x: loaded[x] for x in fields} if fields else {"": loaded}, {}
-        )
-    with loaded:
-        return _recordings(str(path), dict(loaded), {})
+    # Version 7.3 comes back in an order that changes from run to run.
+    return _in_order(variables) if matfile_version(path)[0] == 2 else variables
 
 
 def _in_order(value: Any) -> Any:
@@ -50,23 +58,51 @@ def _in_order(value: Any) -> Any:
     return [_in_order(x) for x in value] if isinstance(value, list) else value
 
 
-def _recordings(
+def recordings(
     source: str,
     variables: Mapping[str, Any],
+    options: ReadOptions,
     left_out: Mapping[str, str],
     default_rates: tuple[float, ...] = (),
 ) -> list[Channels]:
-    """One recording, or one for each cell, element of a struct array, or labelled row."""
+    """One recording, or one for each example, cell, or element of a struct array."""
     leaves = dict(_leaves(variables))
-    parts = {}
-    several = _labelled_rows(leaves) or _cells(leaves) or _labelled_structs(leaves)
-    for part, own in (several or {"": leaves}).items():
+
+    def read(own: Arrays, options: ReadOptions) -> list[Channels]:
         columns, rest = _columns(source, own, default_rates)
-        found = sorting.recordings(source, columns, {**rest, **left_out})
-        labels = [x for name, x in own.items() if x.size == 1 and _is_label(name)]
-        label = _text(labels[0]) if part and len(labels) == 1 else ""
-        parts[part] = [replace(x, label=x.label or label) for x in found]
-    return sorting.as_parts(parts)
+        doubt = _possible_examples(own) if options.layout == "auto" else ""
+        return column_roles.recordings(source, columns, options, {**rest, **left_out}, doubt)
+
+    several = _cells(leaves) or _labelled_structs(leaves)
+    sets, others = ([], {}) if several else examples.find(source, leaves, options)
+    if sets:
+        plain = options.model_copy(update=dict(layout="sensors", label_column=None))
+        each = (
+            examples.recordings(source, x, others, lambda own: read(own, plain)[0]) for x in sets
+        )
+        return list(itertools.chain(*each))
+    parts, given = {}, options.label_column
+    for part, own in (several or {"": leaves}).items():
+        labels = [x for name, x in own.items() if x.size == 1 and _is_label(name, given)]
+        label = as_text(labels[0].item()) if part and len(labels) == 1 else ""
+        found = read(
+            own, options.model_copy(update=dict(label_column="auto")) if label else options
+        )
+        parts[part] = [replace(x, label=x.label or label, is_example=bool(part)) for x in found]
+    return column_roles.as_parts(parts)
+
+
+def _possible_examples(leaves: Arrays) -> str:
+    """Why the signals may be separate examples, not sensors; empty if nothing suggests that."""
+    longest = max(max(x.shape) for x in leaves.values() if is_signal(x))
+    signals = {name: x for name, x in leaves.items() if is_signal(x) and longest in x.shape}
+    for name, x in signals.items():
+        if x.size / longest > (_USUAL_AS_COLUMNS if len(x) == longest else _USUAL_AS_ROWS):
+            return examples.unclear_shape(name, x)
+    separate = [x for x in signals if names.says(x, "example") or x.casefold() in HEALTHY_NAMES]
+    if separate and len(signals) > 1:
+        return f"the name {separate[0]} suggests separate recordings. {examples.LAYOUT_FIX}"
+    return ""
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -92,7 +128,7 @@ def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
     signals = [
         key
         for key, items in struct.items()
-        if any(isinstance(x, np.ndarray) and _is_signal(x) for x in items)
+        if any(isinstance(x, np.ndarray) and is_signal(x) for x in items)
     ]
     titles = [x if isinstance(x, str) else "" for x in struct[field]]
     if len(signals) != 1 or (any(titles) and len(set(titles)) < count):
@@ -105,13 +141,13 @@ def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
     return channels
 
 
-def _cells(leaves: _Leaves) -> dict[str, _Leaves]:
-    """Each place in the cells that hold signals, with what all of them share."""
+def _cells(leaves: Arrays) -> dict[str, Arrays]:
+    """The arrays of each cell that holds a signal, with the arrays outside the cells."""
     places = {name: "".join(re.findall(r"\{\d+\}", name)) for name in leaves}
-    found = list(dict.fromkeys(places[x] for x in leaves if places[x] and _is_signal(leaves[x])))
+    found = list(dict.fromkeys(places[x] for x in leaves if places[x] and is_signal(leaves[x])))
     if not found:
         return {}
-    # A lone signal outside the cells may be their time; a cell beside a longer one is a detail.
+    # If a far longer signal lies outside the cells, that is the recording.
     longest = max(x.size for name, x in leaves.items() if places[name])
     if any(x.size > 4 * longest for name, x in leaves.items() if not places[name]):
         return {}
@@ -127,10 +163,10 @@ def _cells(leaves: _Leaves) -> dict[str, _Leaves]:
     return parts
 
 
-def _labelled_structs(leaves: _Leaves) -> dict[str, _Leaves]:
-    """Structs side by side, each with a signal and a label of its own."""
+def _labelled_structs(leaves: Arrays) -> dict[str, Arrays]:
+    """The arrays of each struct, if several structs each have a signal and a label."""
     owners = {name: name.rpartition(".")[0] for name in leaves}
-    found = dict.fromkeys(owners[name] for name, x in leaves.items() if _is_signal(x))
+    found = dict.fromkeys(owners[name] for name, x in leaves.items() if is_signal(x))
     labelled = {owners[name] for name, x in leaves.items() if x.size == 1 and _is_label(name)}
     if len(found) < 2 or "" in found or not labelled.issuperset(found):
         return {}
@@ -140,46 +176,16 @@ def _labelled_structs(leaves: _Leaves) -> dict[str, _Leaves]:
     }
 
 
-def _labelled_rows(leaves: _Leaves) -> dict[str, _Leaves]:
-    """Examples along an array's first axis, where a vector beside it labels each."""
-    for key, labels in leaves.items():
-        if labels.ndim != 1 or not (_is_label(key) or key.lower() == "y"):
-            continue
-        if labels.dtype.kind not in "iuf" and len(set(labels.tolist())) == len(labels):
-            continue  # these may name the sensors
-        rows = {
-            name: x
-            for name, x in leaves.items()
-            if x.ndim > 1 and len(x) == len(labels) and x[0].size > min(len(x), _MOST_SENSORS)
-        }
-        if rows:
-            shared = {name: x for name, x in leaves.items() if name != key and name not in rows}
-            return {
-                f"row {i + 1}": {name: x[i] for name, x in rows.items()}
-                | {"label": np.asarray(labels[i])}
-                | {name: x for name, x in shared.items() if x.shape != labels.shape}
-                for i in range(len(labels))
-            }
-    return {}
-
-
-def _is_label(name: str) -> bool:
-    return names.says(name.rpartition(".")[2], "label")
-
-
-def _is_signal(array: np.ndarray) -> bool:
-    return array.dtype.kind in "iuf" and max(array.shape, default=0) >= SHORTEST
-
-
-def _text(scalar: np.ndarray) -> str:
-    return f"{scalar.item():.15g}" if scalar.dtype.kind in "iuf" else str(scalar.item()).strip()
+def _is_label(name: str, given: str | int | None = "auto") -> bool:
+    leaf = name.rpartition(".")[2]
+    return names.says(leaf, "label") if given == "auto" else leaf == given
 
 
 def _columns(
-    source: str, leaves: _Leaves, default_rates: tuple[float, ...]
+    source: str, leaves: Arrays, default_rates: tuple[float, ...]
 ) -> tuple[list[Column], dict[str, str]]:
     """Vectors and matrices are columns; everything else is left out, with the reason."""
-    signals = [name for name, x in leaves.items() if _is_signal(x)]
+    signals = [name for name, x in leaves.items() if is_signal(x)]
     if not signals:
         raise InputError(f"{source} holds no array of real numbers. Save the samples as one.")
     short = [name.rpartition(".")[2] for name, x in leaves.items() if x.dtype.kind in "iuf"]
@@ -189,45 +195,35 @@ def _columns(
         name = leaf if short.count(leaf) <= 1 else path
         if path in signals:
             rates = _rates(path, leaves, signals) or default_rates
-            columns += [replace(x, rates=rates) for x in _vectors(source, name, array)]
+            columns += [
+                Column(x, y[0], rates=rates)
+                for x, y in examples.by_sensor(source, name, array[None])
+            ]
         elif array.ndim == 1 and len(array) >= SHORTEST and array.dtype.kind in "UMmb":
             timed = array.dtype.kind in "Mm"
             columns.append(Column(name, array if timed else array.astype(object)))
         elif array.dtype.kind not in "iuf":
             left_out[name] = "text" if array.dtype.kind in "US" else "not real numbers"
         elif array.size == 1:
-            left_out[name] = f"a setting ({_text(array)})"
+            left_out[name] = f"a setting ({as_text(array.item())})"
         else:
             left_out[name] = "holds only a few values" if array.size else "empty"
     return columns, left_out
 
 
-def _vectors(source: str, name: str, array: np.ndarray) -> list[Column]:
-    if array.ndim == 1:
-        return [Column(name, array)]
-    if array.ndim > 2 or min(array.shape) > _MOST_SENSORS:
-        raise InputError(
-            f"{source}: {name or 'the array'} has shape {array.shape}. Save one recording a file, "
-            f"as (time, sensors) with up to {_MOST_SENSORS} sensors; or, if it holds one example "
-            "a row, save a vector `labels` beside it."
-        )
-    rows = array.T if len(array) > array.shape[1] else array
-    return [Column(name and f"{name}_{i}", row) for i, row in enumerate(rows)]
-
-
-def _rates(signal: str, leaves: _Leaves, signals: list[str]) -> tuple[float, ...]:
-    """Hz, from the scalars nearest to the signal. A bare `rate` is the last resort."""
+def _rates(signal: str, leaves: Arrays, signals: list[str]) -> tuple[float, ...]:
+    """A signal's rates in Hz, from the scalars whose names are most like its own."""
     ranked: dict[tuple[bool, int, bool], list[float]] = {}
     for path, array in leaves.items():
         if array.ndim or array.dtype.kind not in "iufU":
             continue
-        leaf, written = path.rpartition(".")[2], _text(array)
+        leaf, written = path.rpartition(".")[2], as_text(array.item())
         if not re.fullmatch(r"\d+(\.\d+)?(e[-+]?\d+)?", written):
             continue
         bare = leaf.lower() == "rate" and float(written) >= names.SLOWEST
         rate = float(written) if bare else names.stated_rate(leaf, float(written))
         nearness = _nearness(path, signal)
-        if rate and nearness == max(_nearness(path, x) for x in signals):  # else it is another's
+        if rate and nearness == max(_nearness(path, x) for x in signals):
             ranked.setdefault((not bare, nearness, names.says(leaf, "rate")), []).append(rate)
     return tuple(ranked[max(ranked)]) if ranked else ()
 
