@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ _ALIAS_FREE = 1 / 2.56  # below this share of its rate, a recorder's filter leav
 _MUCH_POWER = 0.15
 _TRANSITION = 0.08  # of the band
 _STOP_DB = 120
-FILL = 0.01  # the noise above the band, as a share of the standard deviation of what is kept
+_FILL = 0.01  # the noise above the band, as a share of the standard deviation of what is kept
 _CLOCK_ERROR = 0.03  # how far a rounded time step can move a rate
 _OVERRULED = (
     "%s states %g Hz, which data.sample_rate=%g overrules; give predict the same --sample-rate. "
@@ -119,37 +119,30 @@ def resample(
 
         signal = resample_poly(signal, up, down, axis=-1, padtype="mean").astype(np.float32)
     if band:
-        signal = _confined(signal, band / (target / 2))
+        signal = np.apply_along_axis(_confined_row, -1, signal, band / (target / 2))
     return levelled(signal) if level else signal
 
 
-def low_pass_taps(stop: float) -> np.ndarray:
-    """An odd number of filter taps that pass nothing above `stop` times the Nyquist frequency."""
+def confined(row: Any, noise: Any, stop: float, convolve: Callable[..., Any]) -> Any:
+    """Replaces all of a row above `stop` times the Nyquist frequency with faint `noise`.
+
+    An empty band would sink to the fixed floor of a logarithmic view, and its depth would then
+    show how loud the recording is. The noise follows the loudness, so the depth is always the same.
+    `row` and `noise` are (time,), and `convolve` is SciPy's or JAX's, to suit them.
+    """
     from scipy.signal import firwin, kaiserord
 
     width = _TRANSITION * stop
     length, beta = kaiserord(_STOP_DB, width)
-    return firwin(length // 2 * 2 + 1, stop - width / 2, window=("kaiser", beta))
+    taps = firwin(length // 2 * 2 + 1, stop - width / 2, window=("kaiser", beta))
+    pad = row.__array_namespace__().pad
+    kept, low = (convolve(pad(x, len(taps) // 2, "reflect"), taps, "valid") for x in (row, noise))
+    return kept + _FILL * kept.std() * (noise - low)
 
 
-def _confined(signal: np.ndarray, stop: float) -> np.ndarray:
-    """Replaces all of (..., time) above `stop` times the Nyquist frequency with faint noise.
-
-    An empty band would sink to the fixed floor of a logarithmic view, and its depth would then
-    show how loud the recording is. The noise follows the loudness, so the depth is always the same.
-    """
+def _confined_row(row: np.ndarray, stop: float) -> np.ndarray:
     from scipy.signal import oaconvolve
 
-    taps = low_pass_taps(stop)
-    half = len(taps) // 2
-
-    def low_pass(x: np.ndarray) -> np.ndarray:
-        return oaconvolve(np.pad(x.astype(np.float64), half, "reflect"), taps, "valid")
-
-    def confined(row: np.ndarray) -> np.ndarray:
-        kept = low_pass(row)
-        # Seeded by the samples: the same each time, and shared with no other recording.
-        noise = np.random.default_rng(zlib.crc32(row.tobytes())).standard_normal(len(row))
-        return (kept + FILL * kept.std() * (noise - low_pass(noise))).astype(np.float32)
-
-    return np.apply_along_axis(confined, -1, signal)
+    # The samples seed the noise, so it is the same each time and shared with no other recording.
+    noise = np.random.default_rng(zlib.crc32(row.tobytes())).standard_normal(len(row))
+    return confined(row.astype(np.float64), noise, stop, oaconvolve).astype(np.float32)

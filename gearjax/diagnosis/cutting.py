@@ -36,10 +36,15 @@ class Cutter:
     window: int  # samples
     missing: MissingSensors
 
-    def cut(self, source: Source, rate: float | None, sensors: Sensors, **keys: Any) -> Cut:
+    def cut(
+        self, source: Source, sample_rate: float | None = None, sensors: Sensors = (), **keys: Any
+    ) -> Cut:
         """`keys` are the other options of `gearjax.read`. Rows of examples are cut one by one."""
-        if isinstance(source, Recording) and rate is None:
-            rate = source.sample_rate
+        rate = (
+            source.sample_rate
+            if isinstance(source, Recording) and sample_rate is None
+            else sample_rate
+        )
         options = io.read_options(sample_rate=rate, **keys)
         in_rows = options.layout == "rows"
         if isinstance(source, str | os.PathLike):

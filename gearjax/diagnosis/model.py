@@ -21,7 +21,7 @@ from gearjax.diagnosis.missing_sensors import MissingSensors
 from gearjax.diagnosis.pure import Pure
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
-from gearjax.evaluation import calibration, profiles
+from gearjax.evaluation import heads, profiles
 from gearjax.evaluation.novelty import Finding, Reference
 from gearjax.evaluation.profiles import Profile
 from gearjax.inputs.preprocess import CHUNK
@@ -95,17 +95,9 @@ class Model:
         return self._diagnosis(cut, scores, seeds, described.result())[0]
 
     @device_memory(_MEMORY_FIX)
-    def explain(
-        self,
-        source: Source,
-        *,
-        sample_rate: float | None = None,
-        sensors: Sensors = (),
-        seed: int | None = None,
-        **options: Any,
-    ) -> Explanation:
+    def explain(self, source: Source, *, seed: int | None = None, **options: Any) -> Explanation:
         """`predict`'s verdict, with the evidence that `predict --explain` draws."""
-        seeds, cut = self._chosen(seed), self._cutter.cut(source, sample_rate, sensors, **options)
+        seeds, cut = self._chosen(seed), self._cutter.cut(source, **options)
         taken, reference = self._heard(cut)
         if not reference:
             raise InputError(
@@ -143,16 +135,9 @@ class Model:
         return jax.nn.softmax(self._logits(self._pure.scores(windows), tuple(self.seeds)))
 
     @device_memory(_MEMORY_FIX)
-    def features(
-        self,
-        source: Source,
-        *,
-        sample_rate: float | None = None,
-        sensors: Sensors = (),
-        **options: Any,
-    ) -> np.ndarray:
+    def features(self, source: Source, **options: Any) -> np.ndarray:
         """(seeds, windows, features) from the last hidden layer, with towers side by side."""
-        outputs = self._outputs(self._cutter.cut(source, sample_rate, sensors, **options).windows)
+        outputs = self._outputs(self._cutter.cut(source, **options).windows)
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
 
     def _refuse_edits(self) -> None:
@@ -260,7 +245,7 @@ class Model:
         if seeds not in self._temperatures and all(seed in scores for seed in seeds):
             mean = np.mean([scores[seed] for seed in seeds], 0)
             logits = self._classifier.logits(mean, len(self.classes))
-            self._temperatures[seeds] = calibration.temperature(logits, labels)
+            self._temperatures[seeds] = heads.temperature(logits, labels)
         return self._temperatures.get(seeds)
 
     def _outputs(self, windows: np.ndarray) -> Iterator[Inferred]:
@@ -310,7 +295,7 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
     return Model(stored)
 
 
-def _validated(stored: StoredModel) -> calibration.Validated:
+def _validated(stored: StoredModel) -> heads.Validated:
     """Of all blocks, by seed."""
     scores: dict[int, np.ndarray] = {}
     labels, head = np.zeros(0, int), stored.entry.head
@@ -318,4 +303,4 @@ def _validated(stored: StoredModel) -> calibration.Validated:
         if block.has_validation(head):
             own, labels = block.validation(head)
             scores |= {block.seeds[place]: x for place, x in own.items()}
-    return calibration.Validated(scores, labels)
+    return heads.Validated(scores, labels)

@@ -62,12 +62,6 @@ class Pure:
 
 def _confined(x: Array, stop: float) -> Array:
     """As `rates.resample` confines (..., time) to a band, but with the same noise every time."""
-    taps = rates.low_pass_taps(stop).astype("f4")
-
-    @partial(jnp.vectorize, signature="(t)->(t)")
-    def low_pass(row: Array) -> Array:
-        padded = jnp.pad(row, len(taps) // 2, "reflect")
-        return jnp.convolve(padded, taps, "valid", precision="highest")
-
-    kept, noise = low_pass(x), np.random.default_rng(0).standard_normal(x.shape[-2:], "f4")
-    return kept + rates.FILL * kept.std(-1, keepdims=True) * (noise - low_pass(noise))
+    row = partial(rates.confined, stop=stop, convolve=partial(jnp.convolve, precision="highest"))
+    noise = np.random.default_rng(0).standard_normal(x.shape[-2:], "f4")
+    return jnp.vectorize(row, signature="(t),(t)->(t)")(x, noise)

@@ -7,8 +7,7 @@ import numpy as np
 from gearjax.config.plugins import Part
 from gearjax.errors import InputError, blaming
 from gearjax.evaluation import heads, profiles
-from gearjax.evaluation.calibration import Validated
-from gearjax.evaluation.heads import Classifier
+from gearjax.evaluation.heads import Classifier, Validated
 from gearjax.evaluation.tests import Test
 from gearjax.training.ensemble import softmax_scores
 from gearjax.training.fit import Fitted

@@ -1,4 +1,4 @@
-"""What turns a network's outputs into classes: the contract of a head, and the softmax."""
+"""Heads, which turn a network's outputs into classes and calibrated probabilities."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from threadpoolctl import threadpool_limits
 
 from gearjax.config.plugins import Part
@@ -17,6 +17,7 @@ from gearjax.runtime import devices
 from gearjax.training.ensemble import Inferred
 
 Arrays = dict[str, np.ndarray]
+_TEMPERATURES = np.geomspace(1 / 50, 50, 65)
 
 
 class Tower(NamedTuple):
@@ -127,6 +128,26 @@ class Classifier:
     def _rule(self) -> str:
         head = make(self.part)
         return head.rule if isinstance(head, Softmax) else "mean"
+
+
+class Validated(NamedTuple):
+    """Kept for each seed, since the temperature depends on which seeds decide together."""
+
+    scores: dict[int, np.ndarray]  # (windows, scores) by a seed's place; empty with no windows
+    label: np.ndarray  # (windows,)
+
+
+def temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """What to divide (windows, classes) by for the least cross-entropy.
+
+    As in Platt's scaling, the targets allow for one unseen error, so that a validation set with
+    none does not drive the probabilities to 1.
+    """
+    count, classes = logits.shape
+    doubt = 1 / (count + 2)
+    targets = np.where(np.eye(classes)[labels], 1 - doubt, doubt / (classes - 1))
+    logs = log_softmax(logits / _TEMPERATURES[:, None, None], -1)
+    return float(_TEMPERATURES[np.einsum("twc,wc->t", logs, targets).argmax()])
 
 
 def make(part: Part) -> Head:

@@ -10,7 +10,6 @@ from gearjax.errors import blaming
 from gearjax.report import (
     fonts,
     labels,
-    layers,
     model_figures,
     output,
     result_figures,
@@ -39,7 +38,7 @@ def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = No
         *tables.metrics(findings),
         tables.recall(findings),
         tables.by_seed(findings),
-        *layers.sheets(models),
+        *tables.layers(models),
     ]
     output.write_tables(sheets, run.directory / "tables")
 

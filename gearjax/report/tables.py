@@ -1,15 +1,18 @@
 """The tables of a report, from its findings."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gearjax.models.layer_table import Layer
 from gearjax.report import choice, labels
 from gearjax.report.findings import KEY, Findings, Key
 from gearjax.report.ranks import Ranking
 from gearjax.report.typesetting import Table
+from gearjax.runs.stored import StoredModel
 
 _BOLD = "Bold marks the highest test score. Choose a model by validation, not by this."
 
@@ -199,6 +202,34 @@ def by_seed(findings: Findings) -> Sheet:
     caption = _noted(caption, findings.summary[findings.summary["test"] == test])
     made = table(caption, pd.DataFrame({"Seed": grid.index}), texts)
     return Sheet("seeds", "Accuracy by seed", [made], rows[["variant", "seed", "accuracy", "loss"]])
+
+
+def layers(models: Sequence[StoredModel]) -> Iterator[Sheet]:
+    """Each network's layers, as on its first fold. Variants with one network share a table."""
+    firsts: dict[str, StoredModel] = {}
+    for model in models:
+        firsts.setdefault(model.entry.variant, model)
+    networks = defaultdict(list)
+    for variant, model in firsts.items():
+        if listed := model.card.layers:
+            networks[listed].append(variant)
+
+    made, numbers = [], []
+    for listed, variants in networks.items():
+        rows = pd.DataFrame(listed)
+        rows["shape"] = [" \N{MULTIPLICATION SIGN} ".join(map(str, x)) for x in rows["shape"]]
+        names = pd.DataFrame({"Layer": rows["name"], "Kind": rows["kind"]})
+        texts = {"Output": rows["shape"], "Parameters": text(rows["parameters"], ",d")}
+        caption = (
+            f"The network of {', '.join(variants)}: {rows['parameters'].sum():,} parameters. "
+            "Outputs are for one window, with the channels last."
+        )
+        made.append(table(caption, names, pd.DataFrame(texts)))
+        numbers += [
+            rows.assign(variant=variant)[["variant", *Layer._fields]] for variant in variants
+        ]
+    if made:
+        yield Sheet("layers", "Layers", made, pd.concat(numbers))
 
 
 def _names(rows: pd.DataFrame) -> pd.DataFrame:

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gearjax.errors import blaming
-from gearjax.evaluation.calibration import Validated
 from gearjax.evaluation.evaluate import Scores
-from gearjax.evaluation.heads import Arrays
+from gearjax.evaluation.heads import Arrays, Validated
 from gearjax.evaluation.novelty import Reference
 from gearjax.inputs.preprocess import Scalers
 from gearjax.runs import files

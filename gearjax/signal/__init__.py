@@ -1,10 +1,18 @@
 """Pure, compiled functions over (..., time). They compose with `jit` and `vmap`."""
 
-from gearjax.signal.bands import cross_spectra, pool_bands
 from gearjax.signal.hankel import auto_rank, difference_spectrum, hankel_denoise, singular_values
-from gearjax.signal.impulses import envelope_correlation, impulsiveness
-from gearjax.signal.noise import add_noise
-from gearjax.signal.spectral import envelope, spectrum, stft, stft_image, welch
+from gearjax.signal.spectral import (
+    add_noise,
+    cross_spectra,
+    envelope,
+    envelope_correlation,
+    impulsiveness,
+    pool_bands,
+    spectrum,
+    stft,
+    stft_image,
+    welch,
+)
 from gearjax.signal.wavelets import wavelet_packets
 
 __all__ = [

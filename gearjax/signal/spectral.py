@@ -1,4 +1,4 @@
-"""Spectra and short-time spectra."""
+"""Spectra, short-time spectra and envelopes, and what is measured on them."""
 
 import math
 from functools import partial
@@ -15,6 +15,7 @@ from gearjax.signal.chunks import in_chunks, is_traced, on_every_core
 
 IMAGE_SIZE = 64
 _IMAGES_A_THREAD = 128
+_FLOOR = 1e-12  # of a power; signals have about unit variance
 
 
 @partial(jax.jit, static_argnames=("segment", "hop"))
@@ -101,6 +102,78 @@ def envelope(x: ArrayLike) -> Array:
     # The Hilbert transform has no DC or Nyquist term, and cuFFT does not ignore imaginary ones.
     quarter_turn = np.where((bins == 0) | (2 * bins == length), 0, -1j).astype("c8")
     return jnp.sqrt(x**2 + jnp.fft.irfft(quarter_turn * jnp.fft.rfft(x), length) ** 2)
+
+
+@partial(jax.jit, static_argnames="segment")
+def cross_spectra(x: ArrayLike, *, segment: int = 2048) -> tuple[Array, Array]:
+    """Each sensor's power, and its complex cross power with the next; the last's is with the first.
+
+    (..., sensors, time) gives two (..., sensors, segment // 2), as means over half-overlapping
+    frames. Their Tukey window is flat over three quarters: Hann's wastes half of a lone frame.
+    """
+    x = jnp.asarray(x, "f4")
+    segment = min(segment, x.shape[-1])
+    from_edge = np.minimum(np.arange(segment), segment - np.arange(segment))
+    taper = np.sin(np.pi / 2 * np.minimum(1, 8 * from_edge / segment), dtype="f4") ** 2
+    frames = _frames(x, segment, segment // 2) * (taper / taper.sum())
+    bins = jnp.fft.rfft(frames)[..., : segment // 2]
+    cross = bins * jnp.roll(bins, -1, -3).conj()
+    return jnp.mean(bins.real**2 + bins.imag**2, -2), cross.mean(-2)
+
+
+def pool_bands(x: ArrayLike, *, bands: int, widening: bool = False) -> Array:
+    """Means of (..., bins) under overlapping triangles: (..., bands), for 2 to `bins` bands.
+
+    They are evenly spaced or, if `widening`, start as single bins and widen with frequency.
+    """
+    x, band = jnp.asarray(x, "f4"), np.arange(bands)
+    bins = x.shape[-1]
+    centres = band + (bins - bands) * (band / (bands - 1)) ** (3 if widening else 1)
+    places = np.interp(np.arange(bins), centres, band)
+    triangles = np.maximum(0, 1 - np.abs(places[:, None] - band)).astype("f4")
+    return jnp.matmul(x, triangles / triangles.sum(0), precision="highest")
+
+
+@partial(jax.jit, static_argnames="segment")
+def impulsiveness(x: ArrayLike, *, segment: int = 64) -> tuple[Array, Array]:
+    """Two (..., segment // 2) measures of how each bin's power varies between frames.
+
+    They are the log of the mean square over the squared mean (spectral kurtosis), and the log of
+    the arithmetic over the geometric mean. Both are zero for a steady power.
+    """
+    frames = _frames(jnp.asarray(x, "f4"), segment, segment // 2)
+    bins = _tapered_transform(frames)[..., : segment // 2]
+    power = bins.real**2 + bins.imag**2 + _FLOOR
+    relative = power / power.mean(-2, keepdims=True)
+    return jnp.log(jnp.mean(relative**2, -2)), -jnp.log(relative).mean(-2)
+
+
+@partial(jax.jit, static_argnames=("block", "lags"))
+def envelope_correlation(x: ArrayLike, *, block: int = 8, lags: int = 64) -> Array:
+    """The autocorrelation (..., lags) of the log envelope, from a lag of one block on.
+
+    The envelope is the power of the first difference in each `block` samples: the difference
+    favours the high frequencies at which impacts ring. A steady envelope gives zeros.
+    """
+    steps = jnp.diff(jnp.asarray(x, "f4"))
+    count = steps.shape[-1] // block
+    blocks = steps[..., : count * block].reshape(*steps.shape[:-1], count, block)
+    envelope = jnp.log(jnp.mean(blocks**2, -1) + _FLOOR)
+    envelope -= envelope.mean(-1, keepdims=True)
+    length = 2 ** (count + lags).bit_length()
+    bins = jnp.fft.rfft(envelope, length)
+    covariance = jnp.fft.irfft(bins.real**2 + bins.imag**2, length) / count
+    return covariance[..., 1 : lags + 1] / (covariance[..., :1] + 1e-2)
+
+
+@jax.jit
+def add_noise(x: ArrayLike, noise: ArrayLike, snr_db: ArrayLike) -> Array:
+    """Adds unit-variance `noise` to `x`, both (..., time), at `snr_db` in each window.
+
+    A window's power is its variance: a sensor's offset is not signal.
+    """
+    x = jnp.asarray(x, "f4")
+    return x + jnp.std(x, -1, keepdims=True) * 10 ** (-jnp.asarray(snr_db) / 20) * noise
 
 
 def _frames(x: Array, segment: int, hop: int) -> Array:

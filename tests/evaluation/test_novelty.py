@@ -6,7 +6,7 @@ from scipy.signal import firwin, lfilter, welch
 from scipy.special import softmax
 
 from gearjax.diagnosis.verdict import Words, outvoted, unknown_label
-from gearjax.evaluation import calibration, profiles, references
+from gearjax.evaluation import heads, profiles, references
 
 RATE, WINDOW = 12000, 1024
 CLASSES = dict(healthy=300, worn=900)
@@ -181,7 +181,7 @@ def test_a_class_named_unknown_keeps_its_name_to_itself():
 def test_calibration_finds_the_true_temperature_and_is_never_certain(random):
     logits = 2 * random.normal(size=(4000, 4))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert calibration.temperature(5 * logits, labels) == pytest.approx(5, rel=0.1)
+    assert heads.temperature(5 * logits, labels) == pytest.approx(5, rel=0.1)
     flawless = np.eye(2)[np.arange(48) % 2]
-    sure = softmax(flawless[0] / calibration.temperature(flawless, flawless.argmax(1)))
+    sure = softmax(flawless[0] / heads.temperature(flawless, flawless.argmax(1)))
     assert sure[0] == pytest.approx(49 / 50, abs=0.01)
