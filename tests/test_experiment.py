@@ -63,8 +63,8 @@ def test_a_diverged_seed_is_reported_and_spoils_no_other(tiny, finished, tmp_pat
     initialise = step.initialise
 
     @partial(jax.jit, static_argnums=0)
-    def poisoned(trainer, member, sources):
-        state = initialise(trainer, member, sources)
+    def poisoned(trainer, member):
+        state = initialise(trainer, member)
         state.variables["params"]["logits_0"]["bias"] /= state.seed != 0
         return state
 

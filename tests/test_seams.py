@@ -30,7 +30,9 @@ def one_epoch(target=False, **changes):
     """Two steps. Returns the states before and after, and the loss."""
     changes = {key.replace("__", "."): x for key, x in changes.items()}
     settings = dotted.checked({"train.batch_size": 4, "train.epochs": 1} | changes)
-    recipe = GradientDescent.of(settings, build.network(settings, 1, 2), conditions=3).recipe
+    recipe = GradientDescent.of(
+        settings, build.network(settings, 1, 2), (jax.ShapeDtypeStruct((1, 1, 4, 1), "f4"),), 8, 3
+    ).recipe
     hyper = Hyper.of(settings)
     inputs = Inputs((jnp.arange(32.0).reshape(8, 1, 4, 1) / 32,), jnp.ones((8, 1), bool))
     source = Source(Prepared(inputs), np.arange(8) % 2, np.arange(8) % 3)
@@ -38,7 +40,7 @@ def one_epoch(target=False, **changes):
 
     @jax.jit
     def run(sources):
-        before = step.initialise(recipe, Member(0, hyper), sources)
+        before = step.initialise(recipe, Member(0, hyper))
         after, (loss, _) = step.train_epoch(recipe, (before, hyper), sources, 0)
         return before, after, loss
 

@@ -41,7 +41,9 @@ def distinct_variants():
         for name, own in variants_of(study).items():
             changes = SMALL | {"name": "", "reference": "", "data.min_sensors": 1}
             if own.train.method.name != "supervised":
-                changes |= ADAPTING | BARE | (NORMED if name == "adabn" else {})
+                changes |= ADAPTING | {"train.epochs": 24}
+                if own.model.last_layer == "dense":
+                    changes |= BARE | (NORMED if name == "adabn" else {})
             if own.model.fusion.name != "concatenate":
                 changes |= BARE
             own = dotted.changed(

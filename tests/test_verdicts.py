@@ -77,7 +77,7 @@ def test_the_softmax_baseline_is_the_auroc_of_the_models_own_doubt(run):
     ensemble, highest = stored.ensemble(), {}
     for recording in recordings()[2::3]:  # the tested ones
         stretches = recording.signal[:, : 36 * WINDOW].reshape(2, 36, WINDOW).swapaxes(0, 1)
-        logits = ensemble.infer(ensemble.preprocess.centre(stretches)).logits[0, :, 0]
+        logits = ensemble.infer_windows(ensemble.preprocess.centre(stretches)).logits[0, :, 0]
         highest[recording.label] = softmax(logits, -1).reshape(3, 12, -1).mean(1).max(1)
     unknown = highest.pop("broken")
     expected = np.mean(unknown[:, None] < np.concatenate([*highest.values()]))

@@ -252,7 +252,7 @@ class Model:
         self._refuse_edits()
         steps = self._ensemble.preprocess
         for start in range(0, len(windows), 4 * CHUNK):
-            outputs = self._ensemble.infer(
+            outputs = self._ensemble.infer_windows(
                 steps.denoise(steps.centre(windows[start : start + 4 * CHUNK]))
             )
             if not np.isfinite(outputs.logits[self.seeds]).all():
@@ -285,7 +285,7 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
         for x in (*stored.entry.settings.model.plugins, stored.entry.settings.head)
         if x.is_plugin
     ]
-    if own and not stored.blocks[0].has_fingerprints(stored.entry.head):
+    if own and not stored.blocks[0].has("fingerprints", stored.entry.head):
         logging.getLogger(__name__).warning(
             "%s does not record what %s computed, so an edit of that code would go unnoticed. "
             "Repeat the run's command to check it; nothing is trained again.",
@@ -300,7 +300,7 @@ def _validated(stored: StoredModel) -> heads.Validated:
     scores: dict[int, np.ndarray] = {}
     labels, head = np.zeros(0, int), stored.entry.head
     for block in stored.blocks:
-        if block.has_validation(head):
+        if block.has("validation", head):
             own, labels = block.validation(head)
             scores |= {block.seeds[place]: x for place, x in own.items()}
     return heads.Validated(scores, labels)

@@ -13,7 +13,6 @@ from jax import Array, lax
 from gearjax.data import rates
 from gearjax.evaluation.heads import Classifier
 from gearjax.runs.records import Card
-from gearjax.signal import hankel_denoise
 from gearjax.training.ensemble import Ensemble, Inferred
 from gearjax.training.learner import Variables
 
@@ -41,17 +40,12 @@ class Pure:
         with jax.core.eval_context():
             self.refuse_edits()
         steps, card = self.ensemble.preprocess, self.card
-        x = windows[:, steps.sensors, :]
-        x -= x[..., :1]  # so that a flat line is exactly zero
+        x = windows - windows[..., :1]  # so that a flat line is exactly zero
         if card.band and card.sample_rate:
             x = _confined(x, card.band / (card.sample_rate / 2))
         if card.levelled:
             x = rates.levelled(x)
-        x = x[..., : steps.length]
-        x -= x.mean(-1, keepdims=True)
-        if steps.rank is not None:
-            x = hankel_denoise(x, rank=steps.rank)
-        inputs = steps.inputs(self.ensemble.scalers, x)
+        inputs = steps.inputs(self.ensemble.scalers, steps.denoise(steps.centre(x)))
 
         def run(own: Variables) -> Inferred:
             outputs: Any = self.ensemble.network.apply(own, *inputs)

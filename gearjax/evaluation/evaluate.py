@@ -1,5 +1,6 @@
 """From a trained network to its scores on a test. It knows nothing of the run directory."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,7 @@ def fit_head(fitted: Fitted, head: Part) -> Classifier:
     data, ensemble = fitted.trial.data, fitted.ensemble
     if not heads.learns(head):
         return Classifier(head, {})
-    outputs = ensemble.infer(data.split(ensemble.preprocess, "train"))
-    return Classifier.fit(head, outputs, data.fold.train.label, ensemble.places)
+    return Classifier.fit(head, fitted.outputs("train"), data.fold.train.label, ensemble.places)
 
 
 def validate(fitted: Fitted, classifier: Classifier) -> tuple[Validated, dict[str, np.ndarray]]:
@@ -38,8 +38,7 @@ def validate(fitted: Fitted, classifier: Classifier) -> tuple[Validated, dict[st
     labels, metrics = data.fold.validation.label, np.full((2, len(ensemble.finite)), np.nan)
     kept, chosen = {}, profiles.spaced(len(labels), _CALIBRATING_WINDOWS)
     if len(labels):
-        windows = data.split(ensemble.preprocess, "validation")
-        outputs = ensemble.infer(windows, classifier.reads_features)
+        outputs = fitted.outputs("validation", classifier.reads_features)
         losses = softmax_scores(outputs.logits, labels)[:, 0]
         for place, scores in zip(
             ensemble.places, classifier.scores(outputs, ensemble.places), strict=True
@@ -53,9 +52,9 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     """Scores every seed on a test. Without a `classifier`, the trial's own head is fitted first."""
     classifier = classifier or fit_head(fitted, fitted.trial.settings.head)
     data, steps = fitted.trial.data, fitted.ensemble.preprocess
-    windows, labels = perturbed(fitted.trial, test), data.fold.test.label
+    labels, windows = data.fold.test.label, partial(perturbed, fitted.trial, test)
     which = test.name, id(test.perturb)  # variants may give one name to tests of different strength
-    outputs = fitted.ensemble.infer(data.denoised(steps, windows, which), classifier.reads_features)
+    outputs = fitted.outputs(which if test.perturb else "test", classifier.reads_features, windows)
     loss, softmax_accuracy = softmax_scores(outputs.logits, labels).T.astype(float)
 
     predictions, places = np.full(outputs.logits.shape[:2], -1), fitted.ensemble.places

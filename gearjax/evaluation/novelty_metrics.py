@@ -121,12 +121,12 @@ def _adapted(fitted: Fitted) -> tuple[int, ...]:
 
     Those recordings then count as known, or the condition that it adapted to would be novel.
     """
-    data, ensemble, target = fitted.trial.data, fitted.ensemble, fitted.trial.data.fold.target
+    ensemble, target = fitted.ensemble, fitted.trial.fold.target
     if not (target and fitted.trial.adapts and ensemble.places):
         return ()
     if (guessed := guesses(fitted.trial, ensemble.scalers)) is not None:
         return tuple(guessed.tolist())
-    outputs = ensemble.infer(data.split(ensemble.preprocess, "target"), with_features=False)
+    outputs = fitted.outputs("target", with_features=False)
     scores = _SOFTMAX.seed_scores(outputs, ensemble.places[0])
     classes = {x: scores[target.recording == x].sum(0).argmax() for x in set(target.recording)}
     return tuple(int(classes[x]) for x in target.recording)
@@ -142,7 +142,7 @@ def _baselines(fitted: Fitted) -> dict[str, np.ndarray]:
 
     def means(split: str) -> tuple[np.ndarray, np.ndarray]:
         """The highest probability (seeds, stretches), and unit (seeds, stretches, features)."""
-        outputs = ensemble.infer(data.split(ensemble.preprocess, split))
+        outputs = fitted.outputs(split)
         features = np.concatenate(outputs.features, -1)[ensemble.places]
         scores = np.array(_SOFTMAX.scores(outputs, ensemble.places))
         stretches = _stretches(data, getattr(data.fold, split))

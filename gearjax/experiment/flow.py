@@ -6,6 +6,7 @@ files -> recordings -> folds -> inputs -> fit -> evaluate -> store -> report
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from gearjax.runs.records import Environment, Manifest
 from gearjax.runs.run import Run
 from gearjax.runtime import cluster, devices
 from gearjax.runtime.console import Console
+from gearjax.training.trial import Trial
 
 
 @device_memory(
@@ -82,9 +84,14 @@ def run(
             stack.enter_context(directories.claim(directory, manifest))
         cluster.wait_for_all_hosts()
         stored = SummarisedRun(directory)
-        Worker(work, stored, console, manifest.environment).carry_out()
+        worker, early = Worker(work, stored, console, manifest.environment), None
+        if report and cluster.leads() and (trial := _featured_trial(work, stored)):
+            start = stack.enter_context(devices.background())
+            early = figure_data.EarlyFigures(start, stored, stored.reference, trial)
+            worker = replace(worker, on_trained=early.add_maps)
+        worker.carry_out()
         if cluster.leads():
-            _finish(work, stored, console, report)
+            _finish(stored, console, report, early)
         cluster.wait_for_all_hosts()
     return stored
 
@@ -107,7 +114,17 @@ def _show_data(work: plan.Plan, console: Console) -> None:
         console.say(f"{data.fold.name}, {own.split} split, windows of {own.window}: {sizes}")
 
 
-def _finish(work: plan.Plan, stored: Run, console: Console, report: bool) -> None:
+def _featured_trial(work: plan.Plan, stored: Run) -> Trial | None:
+    """The trial that the report shows in detail, if what its figures need is not stored yet."""
+    entry = next((x for x in stored.manifest.entries if x.variant == stored.reference), None)
+    if entry is None or stored.model(entry).folder.exhibits.exists():
+        return None
+    return work.trials.get(entry.trial)
+
+
+def _finish(
+    stored: Run, console: Console, report: bool, early: figure_data.EarlyFigures | None
+) -> None:
     with console.stage("saving"):
         spreadsheets.write(stored)
         findings = Findings.of(stored)
@@ -115,10 +132,9 @@ def _finish(work: plan.Plan, stored: Run, console: Console, report: bool) -> Non
         with console.stage("report"):
             from gearjax.report import page  # Matplotlib is slow to import
 
-            featured = stored.featured()
-            if trial := work.trials.get(featured.entry.trial):
-                figure_data.save(featured, trial)
-            page.write(stored, findings=findings)
+            if early:
+                early.save(stored.featured())
+            page.write(stored, findings=findings, signals=early.pictures.result() if early else ())
     console.say("\n".join(terminal.lines(findings)))
     console.say("Time: " + ", ".join(f"{name} {x:.1f} s" for name, x in console.seconds.items()))
     console.say(f"Results: {stored.directory / ('report.html' if report else 'results.csv')}")

@@ -20,7 +20,7 @@ from gearjax.models import build
 from gearjax.runs import fingerprints, identity
 from gearjax.runs.records import Entry
 from gearjax.runtime import devices, limits, tracing
-from gearjax.training import discriminant, ensemble, methods
+from gearjax.training import discriminant, methods
 from gearjax.training.trial import Trial
 
 _SEED_IT = "Seed its random numbers."
@@ -191,8 +191,8 @@ def _check_code(trial: Trial) -> None:
     if trial.settings.plugins or trial.adapts:
         assert trial.traced
     if head.is_plugin:
-        shapes = ensemble.output_shapes(trial.network, trial.preprocess)
-        if fingerprints.of_head(head, shapes).change(fingerprints.of_head(head, shapes)):
+        first, second = (fingerprints.of_head(head, trial.network, trial.preprocess) for _ in "12")
+        if first.change(second):
             raise InputError(f"{head.name} gives another result each time. {_SEED_IT}")
 
 
@@ -222,7 +222,7 @@ def _check_memory(trial: Trial) -> None:
     activations = 40 * batch * input_bytes
     if isinstance(trial.learner, discriminant.ClosedForm):  # it holds all that it draws, thrice
         solvers = min(seeds, devices.cores()) if devices.on_cpu() else 1
-        activations += solvers * 3 * discriminant.MOST_WINDOWS * input_bytes
+        activations += solvers * 3 * trial.learner.drawn(len(fold.train)) * input_bytes
     on_device = windows * input_bytes + seeds * trial.state_bytes + activations
     samples, features = len(steps.sensors) * steps.length, seeds * trial.settings.model.hidden
     on_host = 4 * 2 * windows * (samples + features)  # each with one copy

@@ -23,7 +23,7 @@ from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
 from gearjax.runtime import devices
 from gearjax.training.discriminant import ClosedForm
-from gearjax.training.fit import Fitted, fit
+from gearjax.training.fit import fit
 from gearjax.training.trial import Trial
 
 # How far rounding may move a number, as a share of it. On a CPU it moves the mean loss of a first
@@ -85,13 +85,13 @@ def _replay_scores(
     if not whole.ensemble.places:
         return []
     place = whole.ensemble.places[0]
-    fitted: Fitted = replace(whole, ensemble=whole.ensemble.only(place))
+    fitted = replace(whole, ensemble=whole.ensemble.only(place))
     classifier = fit_head(fitted, entry.settings.head)
-    if block.has_validation(entry.head) and (stored := block.validation(entry.head).scores):
+    if block.has("validation", entry.head) and (stored := block.validation(entry.head).scores):
         again = validate(fitted, classifier)[0].scores[0]
         _require(model, "validation scores", _agree(stored[place], again, tolerance))
 
-    done = {name: x for name, x in tests.items() if block.has_scores(entry.head, x)}
+    done = {name: x for name, x in tests.items() if block.has("scores", entry.head, x)}
     for name, digest in done.items():
         old = block.scores(entry.head, digest)
         new = evaluate(fitted, plan.tests[entry.data, digest], classifier)

@@ -1,29 +1,27 @@
-"""Trains and tests what a run directory lacks, and saves each result as it comes."""
+"""Trains and tests what a run directory lacks, and saves each result as it comes.
+
+Training takes the main thread. Beside it, all programs compile from the start, the next training's
+windows are denoised and viewed, and the last training is tested.
+"""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from gearjax.config.plugins import Part
-from gearjax.data.overlap import place_of
-from gearjax.data.splits import Windows
 from gearjax.evaluation.evaluate import evaluate, fit_head, validate
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.novelty_metrics import NoveltyMetrics, ReferenceKey
 from gearjax.experiment.plan import Plan
 from gearjax.report import spreadsheets
 from gearjax.runs import fingerprints
-from gearjax.runs.blocks import Block, History, Tested, Weights
-from gearjax.runs.fingerprints import Code, Fingerprint
+from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
 from gearjax.runs.records import Card, Entry, Environment
 from gearjax.runs.run import Run
-from gearjax.runtime import cluster
+from gearjax.runtime import cluster, devices, programs
 from gearjax.runtime.console import Console
-from gearjax.training.ensemble import Ensemble
-from gearjax.training.fit import fit
+from gearjax.training.fit import Fitted, fit, prepare
 from gearjax.training.learner import Progress
 from gearjax.training.trial import Trial
 
@@ -35,9 +33,14 @@ class Task(NamedTuple):
     """A block of seeds that lacks its training or some scores."""
 
     trial: Trial
+    folder: TrialFolder
     block: Block
     entries: list[Entry]  # the variants that it serves
+    is_trained: bool
     resume: Progress | None  # its checkpoint
+
+
+Group = list[Task]  # tasks that are trained as one, such as the settings of a sweep
 
 
 @dataclass(frozen=True)
@@ -46,105 +49,152 @@ class Worker:
     run: Run
     console: Console
     environment: Environment
+    # It is called with each trial's first seeds, as soon as they are trained.
+    on_trained: Callable[[Fitted], None] = lambda fitted: None
     _novelties: dict[ReferenceKey, NoveltyMetrics] = field(default_factory=dict, init=False)
 
     def carry_out(self) -> None:
-        groups = list(self._groups(self._tasks()))
+        groups = list(_groups(self._tasks()))
         cluster.wait_for_all_hosts()  # so that all have seen the same directory
-        for number, group in enumerate(groups, 1):
-            first = group[0]
-            names = ", ".join(entry.variant for task in group for entry in task.entries)
-            fold = first.trial.data.fold.name
-            title = f"[{number}/{len(groups)}] {names}" + ("" if fold == "clean" else f" ({fold})")
-            is_trained = first.block.is_trained
-            cluster.wait_for_all_hosts()
-            if not is_trained:
-                self._train(group, title, [x.resume for x in group if x.resume])
-            if cluster.leads():
-                for task in group:
-                    self._test(task)
-            if all(later[0].trial.data is not first.trial.data for later in groups[number:]):
-                first.trial.data.forget()
-                self._novelties.clear()
+        with devices.background() as preparing, devices.background() as testing:
+            try:
+                self._look_ahead(preparing, groups)
+                self._compile(groups)
+                tested: list[Future] = []
+                for number, group in enumerate(groups, 1):
+                    self._look_ahead(preparing, groups[number:])
+                    trained = self._train(group, f"[{number}/{len(groups)}]")
+                    for earlier in tested:  # this raises its errors, and bounds the memory
+                        earlier.result()
+                    tested = [testing(self._test_group, group, trained, groups[number:])]
+                for last in tested:
+                    last.result()
+            finally:
+                programs.cancel_waiting()
 
     def _tasks(self) -> list[Task]:
-        """Fold by fold, so that a fold's denoised windows serve all its trials."""
-        by_folder: dict[str, list[Entry]] = defaultdict(list)
-        for entry in self.run.manifest.entries:
-            if entry.variant in self.plan.variants and entry.trial in self.plan.trials:
-                by_folder[entry.folder].append(entry)
+        """Lists them fold by fold, so that a fold's denoised windows serve all its trials."""
         tasks = []
-        for entries in by_folder.values():
-            trial, folder = self.plan.trials[entries[0].trial], self.run.model(entries[0]).folder
+        for trial, folder, entries in self._trials():
             if cluster.leads():
-                folder.describe(*_description(trial))
-                if trial.settings.plugins or not fingerprints.is_unchanged(folder.code()):
-                    folder.save_code(Code.of(trial))
+                folder.describe(Card.of(trial), Tested.of(trial.fold.test))
             for entry in entries:
                 if self.run.model(entry).is_finished:
                     self.console.say(f"{entry.variant}, {entry.fold}: already finished")
             for block in folder.blocks(max(entry.settings.seeds for entry in entries)):
                 served = [x for x in entries if block.seeds.start < x.settings.seeds]
-                is_whole = block.is_trained and all(_is_scored(block, x) for x in served)
+                is_whole = block.is_trained and all(block.has_all_of(x) for x in served)
                 if not (is_whole and folder.has_reference):
-                    tasks.append(Task(trial, block, served, block.checkpoint()))
+                    state = block.is_trained, block.checkpoint()
+                    tasks.append(Task(trial, folder, block, served, *state))
         folds = self.plan.folds
         return sorted(tasks, key=lambda x: (folds.index(x.trial.data), x.block.seeds.start))
 
-    def _groups(self, tasks: list[Task]) -> Iterator[list[Task]]:
-        """Tasks that can be trained as one, such as the settings of a sweep."""
-        alike: dict[Hashable, list[Task]] = defaultdict(list)
-        for task in tasks:
-            epochs = task.resume.history.shape[1] if task.resume else 0
-            stage = task.block.seeds, task.block.is_trained, epochs
-            alike[task.trial.data, task.trial.program, stage].append(task)
-        for group in alike.values():
-            size = max(1, _GROUP_BYTES // (group[0].trial.state_bytes * len(group[0].block.seeds)))
-            yield from (group[at : at + size] for at in range(0, len(group), size))
+    def _trials(self) -> Iterator[tuple[Trial, TrialFolder, list[Entry]]]:
+        """Each trial that is asked for, with its folder and the variants that share it."""
+        by_folder: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self.run.manifest.entries:
+            if entry.variant in self.plan.variants and entry.trial in self.plan.trials:
+                by_folder[entry.folder].append(entry)
+        for entries in by_folder.values():
+            yield self.plan.trials[entries[0].trial], self.run.model(entries[0]).folder, entries
 
-    def _train(self, group: list[Task], title: str, resume: list[Progress]) -> None:
+    def _compile(self, groups: list[Group]) -> None:
+        """Starts every compilation, and records the code that the results will come from."""
+        with self.console.stage("compiling"):
+            started = []
+            for group in groups:
+                if not group[0].is_trained:
+                    started += prepare(*(task.trial for task in group), seeds=group[0].block.seeds)
+            for trial, folder, _ in self._trials() if cluster.leads() else ():
+                if trial.settings.plugins or not fingerprints.is_unchanged(folder.code()):
+                    folder.save_code(fingerprints.Code.of(trial))
+            if devices.on_cpu():  # training now would take the compiler's cores, and blur its time
+                wait(started)
+
+    def _look_ahead(self, start: Callable[..., Future], groups: list[Group]) -> None:
+        """Starts on the first group's inputs, and on the denoising for all that share its fold.
+
+        The results are kept by the fold. An error is raised again when the training asks for them.
+        """
+        trials = [x[0].trial for x in groups if x[0].trial.data is groups[0][0].trial.data]
+        for trial in trials[:1]:
+            start(trial.data.scalers, trial.preprocess)
+        for trial in trials:
+            for split in ("train", "validation", "test") if trial.preprocess.rank else ():
+                start(trial.data.denoised, trial.preprocess, split)
+
+    def _train(self, group: Group, counter: str) -> list[Fitted]:
+        """Returns nothing if the group is trained already, or on a host that does not test."""
+        first, names = group[0], ", ".join(x.variant for task in group for x in task.entries)
+        fold = first.trial.fold.name
+        if first.is_trained:
+            return []
+
         def save(each: list[Progress]) -> None:
-            if cluster.leads():
-                for task, progress in zip(group, each, strict=True):
-                    task.block.save_checkpoint(progress)
+            for task, progress in zip(group, each, strict=True) if cluster.leads() else ():
+                task.block.save_checkpoint(progress)
 
-        trials, seeds = [task.trial for task in group], group[0].block.seeds
         trained = fit(
-            *trials, seeds=seeds, resume=resume, save=save, console=self.console, title=title
+            *(task.trial for task in group),
+            seeds=first.block.seeds,
+            resume=[task.resume for task in group if task.resume],
+            save=save,
+            console=self.console,
+            title=f"{counter} {names}" + ("" if fold == "clean" else f" ({fold})"),
         )
-        if cluster.leads():
-            with self.console.stage("saving"):
-                for task, fitted in zip(group, trained, strict=True):
-                    history = History(fitted.history, fitted.seconds, self.environment)
-                    own = fitted.ensemble
-                    task.block.save_training(
-                        Weights(own.variables, own.scalers, own.finite), history
-                    )
+        if not cluster.leads():
+            return []
+        with self.console.stage("saving"):
+            for task, fitted in zip(group, trained, strict=True):
+                own, history = (
+                    fitted.ensemble,
+                    History(fitted.history, fitted.seconds, self.environment),
+                )
+                task.block.save_training(Weights(own.variables, own.scalers, own.finite), history)
+                if task.block.seeds.start == 0:
+                    self.on_trained(fitted)
+        return trained
 
-    def _test(self, task: Task) -> None:
-        trial, block = task.trial, task.block
-        fitted, folder = block.fitted(trial), self.run.model(task.entries[0]).folder
-        # By the first seeds, so that a run that grew has the reference of a fresh one.
-        key = ReferenceKey.of(folder.blocks(1)[0].fitted(trial) if block.seeds.start else fitted)
-        novelty = self._novelties.setdefault(key, NoveltyMetrics(key))
-        if not folder.has_reference:
-            with self.console.stage("novelty"):
+    def _test_group(self, group: Group, trained: list[Fitted], later: list[Group]) -> None:
+        """Tests each task, and then frees what none of the `later` groups needs."""
+        for index, task in enumerate(group) if cluster.leads() else ():
+            self._test(task, trained[index] if trained else task.block.fitted(task.trial))
+        trial = group[0].trial
+        needed = [x[0].trial.preprocess for x in later if x[0].trial.data is trial.data]
+        if not needed:
+            self._novelties.clear()
+        if trial.preprocess not in needed:
+            trial.data.forget(trial.preprocess if needed else None)
+        if later and cluster.leads():
+            with self.console.stage("saving"):
+                spreadsheets.write_results(self.run)
+
+    def _test(self, task: Task, fitted: Fitted) -> None:
+        trial, folder, block, entries, *_ = task
+        with self.console.stage("novelty"):
+            # The first seeds decide this, so that a run that grew has a fresh run's reference.
+            key = ReferenceKey.of(
+                folder.blocks(1)[0].fitted(trial) if block.seeds.start else fitted
+            )
+            novelty = self._novelties.setdefault(key, NoveltyMetrics(key))
+            if not folder.has_reference:
                 folder.save_reference(novelty.reference)
-        for entry in task.entries:
+        for entry in entries:
             head = entry.settings.head
-            if not block.has_head(entry.head):
-                with self.console.stage("heads"):
-                    block.save_head(entry.head, fit_head(fitted, head).states)
-            classifier = Classifier(head, block.head(entry.head))
-            if not block.has_fingerprints(entry.head):
-                with self.console.stage("heads"):
-                    block.save_fingerprints(entry.head, _fingerprints(fitted.ensemble, head))
             with self.console.stage("heads"):
+                if not block.has("head", entry.head):
+                    block.save_head(entry.head, fit_head(fitted, head).states)
+                if not block.has("fingerprints", entry.head):
+                    block.save_fingerprints(
+                        entry.head, fingerprints.of_model(fitted.ensemble, head)
+                    )
+                classifier = Classifier(head, block.head(entry.head))
                 validated, validation_metrics = validate(fitted, classifier)
-            if not block.has_validation(entry.head):
-                block.save_validation(entry.head, validated)
+                if not block.has("validation", entry.head):
+                    block.save_validation(entry.head, validated)
             for digest in entry.tests.values():
-                if not block.has_scores(entry.head, digest):
+                if not block.has("scores", entry.head, digest):
                     test = self.plan.tests[entry.data, digest]
                     with self.console.stage("testing"):
                         scores = evaluate(fitted, test, classifier)
@@ -153,51 +203,14 @@ class Worker:
                     if test.perturb is None:
                         scores.metrics.update(validation_metrics)
                     block.save_scores(entry.head, digest, scores)
-            with self.console.stage("saving"):
-                spreadsheets.write_results(self.run)
 
 
-def _is_scored(block: Block, entry: Entry) -> bool:
-    scored = [block.has_scores(entry.head, test) for test in entry.tests.values()]
-    kept = [
-        has(entry.head) for has in (block.has_head, block.has_fingerprints, block.has_validation)
-    ]
-    return all(kept + scored)
-
-
-def _fingerprints(ensemble: Ensemble, head: Part) -> dict[str, Fingerprint]:
-    if not ensemble.places:
-        return {}
-    of_head = fingerprints.of_head(head, ensemble.output_shapes())
-    return fingerprints.of_network(ensemble, ensemble.places[0]) | {"head": of_head}
-
-
-def _description(trial: Trial) -> tuple[Card, Tested]:
-    dataset, fold = trial.data.dataset, trial.data.fold
-    used, origins = np.unique(fold.test.recording, return_inverse=True)
-    learnt_from = [fold.train, *([fold.target] if fold.target and trial.adapts else [])]
-
-    def origin(index: int) -> tuple[str, int]:
-        timeline, start = place_of(dataset.places, index)
-        return dataset.recordings[timeline].name, start or 0
-
-    def sources(windows: Windows) -> set[str]:
-        return {origin(index)[0] for index in np.unique(windows.recording).tolist()}
-
-    # Only cwru12's normal runs are faster, so a new recording is taken to be at its nominal rate.
-    is_nominal = trial.settings.data.dataset == "cwru12"
-    card = Card(
-        classes=fold.classes,
-        sensors=dataset.sensors,
-        columns=dataset.recordings[0].columns,
-        sample_rate=dataset.sample_rate,
-        source_rates=dataset.source_rates[:1] if is_nominal else dataset.source_rates,
-        band=dataset.band,
-        levelled=dataset.levelled,
-        recordings=tuple(dataset.recordings[index].name for index in used),
-        same_recordings=bool(sources(fold.test) & set().union(*map(sources, learnt_from))),
-        cut_from=tuple(map(origin, used.tolist())) if dataset.places else (),
-        parameters=trial.parameters,
-        layers=trial.layers,
-    )
-    return card, Tested(fold.test.label, origins, fold.test.start)
+def _groups(tasks: list[Task]) -> Iterator[Group]:
+    alike: dict[Hashable, Group] = defaultdict(list)
+    for task in tasks:
+        epochs = task.resume.history.shape[1] if task.resume else 0
+        stage = task.block.seeds, task.is_trained, epochs
+        alike[task.trial.data, task.trial.program, stage].append(task)
+    for group in alike.values():
+        size = max(1, _GROUP_BYTES // (group[0].trial.state_bytes * len(group[0].block.seeds)))
+        yield from (group[at : at + size] for at in range(0, len(group), size))

@@ -1,6 +1,7 @@
 """Fresh, perturbed windows at every step. None reads outside its own block of training data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,13 +11,15 @@ from flax import struct
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from gearjax.config.sections import Augment
+from gearjax.config.sections import Augment, Settings
 from gearjax.data.splits import Windows
-from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
+from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers, chunks
 from gearjax.inputs.windows import FoldData
-from gearjax.signal import add_noise, hankel_denoise
+from gearjax.runtime import programs
+from gearjax.signal import add_noise
 
 _NOISE_SAMPLES = 2**21
+_DENOISED_COPIES = 4  # of each window
 
 
 class Strengths(NamedTuple):
@@ -52,6 +55,7 @@ class Kinds(NamedTuple):
 class Augmented:
     preprocess: Preprocess = struct.field(pytree_node=False)
     kinds: Kinds = struct.field(pytree_node=False)
+    copies: int = struct.field(pytree_node=False)  # of each window that `signal` holds ready
     signal: Array  # (sensors, time): the blocks, end to end
     starts: Array  # (windows,) in `signal`
     blocks: Array  # (windows, 2): where each window's block starts and stops in `signal`
@@ -66,8 +70,9 @@ class Augmented:
         steps: Preprocess,
         kinds: Kinds,
         scalers: Scalers,
-        seed: int,
+        settings: Settings,
     ) -> "Augmented":
+        """Puts the blocks that the windows lie in on the device."""
         origins = np.stack([windows.recording, windows.block_start, windows.block_stop], 1)
         blocks, block_of = np.unique(origins, axis=0, return_inverse=True)
         recordings = data.dataset.recordings
@@ -76,10 +81,27 @@ class Augmented:
         starts = edges[block_of] + windows.start - windows.block_start
         bounds = np.stack([edges[block_of], edges[block_of + 1]], 1)
         # A stream of its own: the test sets' noise is never seen in training.
-        noise = np.random.default_rng([seed, 1]).standard_normal(_NOISE_SAMPLES, "f4")
+        noise = np.random.default_rng([settings.data.seed, 1]).standard_normal(_NOISE_SAMPLES, "f4")
         spare = np.zeros((len(steps.sensors), max(0, data.fold.room - edges[-1])), "f4")
         arrays = np.concatenate([*parts, spare], 1), starts, bounds, noise, scalers
-        return cls(steps, kinds, *jax.device_put(arrays))
+        fresh = cls(steps, kinds, 0, *jax.device_put(arrays))
+        return fresh._denoised(settings, _copies(steps, kinds)) if steps.rank else fresh
+
+    def _denoised(self, settings: Settings, copies: int) -> "Augmented":
+        """Denoises a few perturbed copies of each window once, for all seeds and epochs.
+
+        An SVD in every step would take hours. The gain and the lost sensor commute with denoising,
+        so those are still drawn afresh.
+        """
+        strengths = Strengths.of(settings.augment.model_copy(update=dict(gain_db=0, drop_sensor=0)))
+        indices, steps = np.arange(len(self.starts), dtype="i4").repeat(copies), self.preprocess
+        program, drawn = programs.of(_draw_windows, work="brief"), []
+        for number, chunk in enumerate(chunks(indices, CHUNK)):
+            stream = np.array([settings.data.seed, number], "u4")
+            drawn.append(np.asarray(program(self, chunk, stream, strengths)))
+        denoised = steps.denoise(np.concatenate(drawn)[: len(indices)])
+        signal = denoised.swapaxes(0, 1).reshape(len(steps.sensors), -1)
+        return replace(self, copies=copies, signal=jax.device_put(signal))
 
     @classmethod
     def shapes(
@@ -88,9 +110,12 @@ class Augmented:
         """The shapes that `of` gives."""
         shape: Any = jax.ShapeDtypeStruct
         samples = max(data.fold.room, sum(block.size for block in windows.blocks()))
+        if copies := _copies(steps, kinds):
+            samples = copies * len(windows) * steps.length
         return cls(
             steps,
             kinds,
+            copies,
             signal=shape((len(steps.sensors), samples), "f4"),
             starts=shape((len(windows),), "i4"),
             blocks=shape((len(windows), 2), "i4"),
@@ -102,21 +127,26 @@ class Augmented:
         self, indices: Array, key: Array, strengths: Strengths, lost: Array | None = None
     ) -> Inputs:
         """The inputs for (batch,) indices of windows. The sensor `lost` is silenced in all."""
-        draws = jax.random.uniform(key, (len(indices), 7, len(self.signal)), "f4")
-        x = jax.vmap(self._window, (0, 0, None))(indices, draws, strengths)
+        x = self._windows(indices, key, strengths)
         if lost is not None:
             x *= (jnp.arange(len(self.signal)) != lost)[:, None]
-        if self.preprocess.rank is not None:
-            x = hankel_denoise(x, rank=self.preprocess.rank)
         return self.preprocess.inputs(self.scalers, x)
+
+    def _windows(self, indices: Array, key: Array, strengths: Strengths) -> Array:
+        draws = jax.random.uniform(key, (len(indices), 7, len(self.signal)), "f4")
+        return jax.vmap(self._window, (0, 0, None))(indices, draws, strengths)
 
     def _window(self, index: Array, draws: Array, strengths: Strengths) -> Array:
         """One (sensors, length) window from (7, sensors) uniform draws."""
         place, speed, gain, noisy, level, offset, drop = draws
         length = self.preprocess.length
-        x = self._cut(index, place[0], speed[0], strengths.stretch)
-        x -= x.mean(-1, keepdims=True)
-        if self.kinds.noise:
+        if self.copies:
+            start = (index * self.copies + (place[0] * self.copies).astype("i4")) * length
+            x = lax.dynamic_slice_in_dim(self.signal, start, length, 1)
+        else:
+            x = self._cut(index, place[0], speed[0], strengths.stretch)
+            x -= x.mean(-1, keepdims=True)
+        if self.kinds.noise and not self.copies:
             offsets = (offset * (len(self.noise) - length)).astype("i4")
             noise = jax.vmap(lambda at: lax.dynamic_slice_in_dim(self.noise, at, length))(offsets)
             low, high = strengths.snr_db
@@ -152,6 +182,18 @@ class Augmented:
             for step in (0, 1)
         )
         return left + fraction * (right - left)
+
+
+def _copies(steps: Preprocess, kinds: Kinds) -> int:
+    if steps.rank is None:
+        return 0
+    return _DENOISED_COPIES if kinds.crop or kinds.stretch or kinds.noise else 1
+
+
+def _draw_windows(source: Augmented, indices: Array, stream: Array, strengths: Strengths) -> Array:
+    return source._windows(
+        indices, jax.random.wrap_key_data(stream, impl="threefry2x32"), strengths
+    )
 
 
 def _is_chosen(draw: Array, sensors: int) -> Array:

@@ -8,7 +8,7 @@ import jax
 
 from gearjax.errors import blaming
 from gearjax.models.conv import ConvPool
-from gearjax.models.network import Network
+from gearjax.models.network import LASTING, Network
 from gearjax.runtime import tracing
 
 Path = tuple[str, ...]
@@ -21,12 +21,21 @@ class Layer(NamedTuple):
     parameters: int
 
 
-@tracing.cached
+def variable_shapes(network: Network, *views: jax.ShapeDtypeStruct) -> dict[str, Any]:
+    """The shapes of one seed's weights and running statistics."""
+    return _traced(network, *views)[1]
+
+
 def trace(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Layer, ...]:
     """Lists the inputs, the network's parts and their own parts, in the order in which they end.
 
     It runs nothing, but it does show whether the parts fit together.
     """
+    return _traced(network, *views)[0]
+
+
+@tracing.cached
+def _traced(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[tuple[Layer, ...], Any]:
     called: dict[Path, Layer] = {}
 
     def record(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
@@ -45,9 +54,11 @@ def trace(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Layer, ...]:
         "and a fusion as module(branches, present, train=...)."
     )
     with blaming("The model does not fit its input", fix), nn.intercept_methods(record):
-        variables = jax.eval_shape(lambda *x: network.init(*x), jax.random.key(0), views)
+        variables = jax.eval_shape(
+            lambda *x: nn.unbox(network.init(*x, mutable=LASTING)), jax.random.key(0), views
+        )
     counts = dict.fromkeys(called, 0)
-    for keys, array in jax.tree.leaves_with_path(nn.unbox(variables["params"])):
+    for keys, array in jax.tree.leaves_with_path(variables["params"]):
         path = tuple(key.key for key in keys[:2])
         counts[path if path in called else path[:1]] += array.size
 
@@ -59,4 +70,4 @@ def trace(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Layer, ...]:
         joins_nothing = layer.kind == "Concatenate" and len(towers) == len(network.branches)
         if counts[path] or not (repeats or joins_nothing):
             layers.append(layer._replace(parameters=counts[path]))
-    return tuple(layers)
+    return tuple(layers), dict(variables)

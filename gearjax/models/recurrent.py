@@ -9,7 +9,7 @@ from gearjax.models.conv import product
 from gearjax.runtime import devices
 
 _SMALL_STATE = 32  # features
-_UNROLLED_STEPS = 32
+_LONG_TRAINING = 4000  # steps
 
 
 class GRU(nn.Module):
@@ -107,5 +107,11 @@ def _product(matrix: Array, columns: Array) -> Array:
 
 
 def _unroll() -> int:
-    """On an accelerator a loop's own bookkeeping takes more kernels than a step does."""
-    return 1 if devices.on_cpu() else _UNROLLED_STEPS
+    """On an accelerator, a loop's own bookkeeping takes more kernels than a step does.
+
+    But a loop that is unrolled in full takes seconds longer to compile, which only a long training
+    wins back.
+    """
+    if devices.on_cpu():
+        return 1
+    return 32 if devices.expected_steps() >= _LONG_TRAINING else 4

@@ -11,7 +11,7 @@ from gearjax.runs import identity
 from gearjax.runs.stored import StoredModel
 
 
-class _Origin(NamedTuple):
+class _DataSource(NamedTuple):
     run: int
     data: Data
     content: str  # the digest of its recordings
@@ -20,10 +20,10 @@ class _Origin(NamedTuple):
 def of_models(runs: Sequence[Sequence[StoredModel]]) -> list[list[str]]:
     """For each model of each run, a name for people that is equal only for the same recordings."""
     sources = [
-        [_Origin(run, x.entry.settings.data, x.entry.data) for x in models]
+        [_DataSource(run, x.entry.settings.data, x.entry.data) for x in models]
         for run, models in enumerate(runs)
     ]
-    groups: list[list[_Origin]] = []
+    groups: list[list[_DataSource]] = []
     for source in dict.fromkeys(x for each in sources for x in each):
         if group := next((x for x in groups if _belongs(source, x)), None):
             group.append(source)
@@ -42,7 +42,7 @@ def test_set(model: StoredModel, data_name: str) -> str:
     return identity.digest([data_name, cutting, tested])
 
 
-def _belongs(source: _Origin, group: list[_Origin]) -> bool:
+def _belongs(source: _DataSource, group: list[_DataSource]) -> bool:
     """The same content, or the same files read with other sensors or at another rate."""
     if any(x.content == source.content for x in group):
         return True

@@ -107,7 +107,7 @@ class SummarisedRun(Run):
 
 
 def _rows(model: StoredModel, data: str, variant: str) -> pd.DataFrame:
-    rows = model.result_rows()
+    rows = model.result_rows
     rows = rows.assign(
         variant=variant,
         data=data,

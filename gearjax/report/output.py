@@ -28,13 +28,16 @@ _OPTIONAL = {"denoising", "stft_denoised", "critical_difference", "choice", "met
 
 
 class Picture(NamedTuple):
+    """A figure that has been written."""
+
+    name: str
     caption: str
     png: str  # in base 64
     share: float  # of the page's width
 
 
 def write_figures(
-    drawings: Iterable[style.Drawing], lettering: Lettering, folder: Path
+    drawings: Iterable[style.Drawing | Picture], lettering: Lettering, folder: Path
 ) -> list[Picture]:
     """Each as PDF and PNG. `drawings` must be lazy, since the style is set here."""
     pictures = {}
@@ -43,6 +46,9 @@ def write_figures(
         ThreadPoolExecutor(2) as pool,
     ):
         for drawing in drawings:
+            if isinstance(drawing, Picture):
+                pictures[drawing.name] = pool.submit(Picture, *drawing)
+                continue
             # Pillow releases the GIL, so it compresses while the next figure is drawn.
             pictures[drawing.name] = pool.submit(
                 _write_png, drawing, _pixels(drawing.figure), folder
@@ -99,7 +105,7 @@ def _write_png(drawing: style.Drawing, pixels: np.ndarray, folder: Path) -> Pict
     with files.atomically(folder / f"{drawing.name}.png") as partial:
         partial.write_bytes(png.getvalue())
     share = image.width / style.DPI / style.PAGE
-    return Picture(drawing.caption, base64.b64encode(png.getvalue()).decode(), share)
+    return Picture(drawing.name, drawing.caption, base64.b64encode(png.getvalue()).decode(), share)
 
 
 def _subject(results: pd.DataFrame, chosen: pd.Series) -> str:

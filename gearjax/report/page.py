@@ -17,16 +17,24 @@ from gearjax.report import (
     tables,
 )
 from gearjax.report.findings import Findings
+from gearjax.report.output import Picture
 from gearjax.report.style import Drawing, Subject
 from gearjax.runs import files, identity
+from gearjax.runs.records import Card
 from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
 
 
-def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = None) -> None:
+def write(
+    run: Run,
+    variants: Sequence[str] = (),
+    findings: Findings | None = None,
+    signals: Sequence[Picture] = (),
+) -> None:
     """Draws what is finished. Needs only the run directory.
 
-    `variants` get figures of their own, as do those that got them before.
+    `variants` get figures of their own, as do those that got them before. `signals` are the
+    figures from `write_signals`, if those are drawn already.
     """
     findings, models = findings or Findings.of(run), run.scored_models()
     config, featured, summary = run.manifest.config, run.featured(), findings.summary
@@ -61,9 +69,10 @@ def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = No
         }
     )
 
-    def drawings() -> Iterator[Drawing]:
+    def drawings() -> Iterator[Drawing | Picture]:
         yield from result_figures.draw(findings, lettering)
-        yield from _of_variant(drawn[0], lettering)
+        yield from _of_variant(drawn[0], lettering, with_signals=not signals)
+        yield from signals
         for own in drawn[1:]:
             folder = folders[own[0].entry.variant]
             yield from (x._replace(name=f"{folder}/{x.name}") for x in _of_variant(own, lettering))
@@ -90,6 +99,23 @@ def write(run: Run, variants: Sequence[str] = (), findings: Findings | None = No
     )
 
 
+def write_signals(
+    run: Run, variant: str, card: Card, denoises: bool, exhibits: dict[str, np.ndarray]
+) -> list[Picture]:
+    """Draws the figures of the data, which need no trained model."""
+    lettering = fonts.choose({"class": card.classes, "sensor": card.sensors})
+    drawings = signal_figures.draw(_subject(variant, "", card, denoises, lettering), exhibits)
+    return output.write_figures(drawings, lettering, run.directory / "figures")
+
+
+def _subject(
+    variant: str, fold: str, card: Card, denoises: bool, lettering: fonts.Lettering
+) -> Subject:
+    classes, sensors = ([*map(lettering.shown, x)] for x in (card.classes, card.sensors))
+    names = lettering.shown(variant), lettering.shown(labels.readable(fold))
+    return Subject(*names, classes, sensors, card.sample_rate, denoises)
+
+
 def _folders(run: Run) -> dict[str, str]:
     """Under figures/, by variant. A name that is no safe file name gets its digest too."""
     slugs = {name: files.slug(name) for name in run.variants}
@@ -100,17 +126,13 @@ def _folders(run: Run) -> dict[str, str]:
     return slugs
 
 
-def _of_variant(models: list[StoredModel], lettering: fonts.Lettering) -> Iterator[Drawing]:
+def _of_variant(
+    models: list[StoredModel], lettering: fonts.Lettering, with_signals: bool = True
+) -> Iterator[Drawing]:
     """From its first protocol's folds; the exhibits are of the first fold."""
-    model, shown = models[0], lettering.shown
-    subject = Subject(
-        shown(model.entry.variant),
-        shown(labels.readable(model.entry.fold)),
-        [shown(name) for name in model.card.classes],
-        [shown(name) for name in model.card.sensors],
-        model.card.sample_rate,
-        model.entry.settings.denoise.rank != "off",
-    )
+    model, entry = models[0], models[0].entry
+    denoises = entry.settings.denoise.rank != "off"
+    subject = _subject(entry.variant, entry.fold, model.card, denoises, lettering)
     protocol, classes = model.entry.fold.split()[0], set(model.card.classes)
     folds = [x for x in models if x.entry.fold.split()[0] == protocol]
     folds = [x for x in folds if set(x.card.classes) == classes]
@@ -125,4 +147,5 @@ def _of_variant(models: list[StoredModel], lettering: fonts.Lettering) -> Iterat
         exhibits = dict(file)
     if "maps" in exhibits:
         yield model_figures.maps(subject, exhibits)
-    yield from signal_figures.draw(subject, exhibits)
+    if with_signals:
+        yield from signal_figures.draw(subject, exhibits)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 _FEWEST_COLUMNS = 5  # below this, the chi-squared approximation and the diagram say little
 
@@ -37,6 +36,8 @@ def rank(scores: pd.DataFrame) -> Ranking | None:
     ranking = Ranking(ranks.mean(axis=1).sort_values(kind="stable"), columns)
     if columns < _FEWEST_COLUMNS:
         return ranking
+    from scipy import stats  # it is slow to import
+
     # Friedman's statistic with ties, which unlike SciPy's also takes two methods.
     centred = ranks.to_numpy() - (methods + 1) / 2
     statistic = (methods - 1) * np.sum(centred.sum(1) ** 2) / max(np.sum(centred**2), 1e-12)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gearjax.data.splits import Windows
 from gearjax.errors import blaming
 from gearjax.evaluation.evaluate import Scores
 from gearjax.evaluation.heads import Arrays, Validated
@@ -14,7 +15,7 @@ from gearjax.evaluation.novelty import Reference
 from gearjax.inputs.preprocess import Scalers
 from gearjax.runs import files
 from gearjax.runs.fingerprints import Code, Fingerprint
-from gearjax.runs.records import Card, Environment
+from gearjax.runs.records import Card, Entry, Environment
 from gearjax.training.ensemble import Ensemble
 from gearjax.training.fit import Fitted
 from gearjax.training.learner import Progress, Variables
@@ -30,6 +31,12 @@ class Tested(NamedTuple):
     label: np.ndarray
     recording: np.ndarray  # indices into the card's `recordings`
     start: np.ndarray
+
+    @classmethod
+    def of(cls, windows: Windows) -> "Tested":
+        return cls(
+            windows.label, np.unique(windows.recording, return_inverse=True)[1], windows.start
+        )
 
 
 class Weights(NamedTuple):
@@ -55,17 +62,14 @@ class Block:
     def is_trained(self) -> bool:
         return (self.folder / "weights.npz").exists()
 
-    def has_head(self, head: str) -> bool:
-        return (self.folder / f"head-{head}.npz").exists()
+    def has(self, kind: str, *digests: str) -> bool:
+        """Whether it holds a file such as the "scores" of one head and one test."""
+        return (self.folder / f"{'-'.join([kind, *digests])}.npz").exists()
 
-    def has_validation(self, head: str) -> bool:
-        return (self.folder / f"validation-{head}.npz").exists()
-
-    def has_fingerprints(self, head: str) -> bool:
-        return (self.folder / f"fingerprints-{head}.npz").exists()
-
-    def has_scores(self, head: str, test: str) -> bool:
-        return (self.folder / f"scores-{head}-{test}.npz").exists()
+    def has_all_of(self, entry: Entry) -> bool:
+        """Whether it holds every result of that variant."""
+        of_head = [self.has(kind, entry.head) for kind in ("head", "fingerprints", "validation")]
+        return all(of_head) and all(self.has("scores", entry.head, x) for x in entry.tests.values())
 
     def save_training(self, weights: Weights, history: History) -> None:
         self._save("history", history._asdict())
@@ -94,12 +98,14 @@ class Block:
     def fitted(self, trial: Trial) -> Fitted:
         """The stored weights, in the trial's network."""
         (variables, scalers, finite), history = self.weights(), self.history()
-        ensemble = Ensemble(trial.preprocess, trial.network, scalers, variables, finite)
+        ensemble = Ensemble(
+            trial.preprocess, trial.network, scalers, variables, finite, trial.work(len(self.seeds))
+        )
         return Fitted(trial, ensemble, history.values, history.seconds)
 
     def fingerprints(self, head: str) -> dict[str, Fingerprint]:
         """Those of the first seed that did not diverge, by the part that they check."""
-        stored = self._load(f"fingerprints-{head}") if self.has_fingerprints(head) else {}
+        stored = self._load(f"fingerprints-{head}") if self.has("fingerprints", head) else {}
         return {part: Fingerprint(**x) for part, x in stored.items()}
 
     def history(self) -> History:

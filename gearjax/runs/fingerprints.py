@@ -27,8 +27,10 @@ from gearjax.config.plugins import Part
 from gearjax.errors import InputError, blaming
 from gearjax.evaluation import heads
 from gearjax.evaluation.heads import Classifier
-from gearjax.runtime import devices
-from gearjax.training.ensemble import Ensemble, Inferred
+from gearjax.inputs.preprocess import Preprocess
+from gearjax.models import Network
+from gearjax.runtime import devices, tracing
+from gearjax.training.ensemble import Ensemble, Inferred, output_shapes, traced
 from gearjax.training.trial import Trial
 
 _SKETCH_SIZE = 16
@@ -84,39 +86,40 @@ def is_unchanged(code: Code | None) -> bool:
     return code is not None and code.source == source_digest() != ""
 
 
-def of_network(ensemble: Ensemble, place: int) -> dict[str, Fingerprint]:
-    """Runs the denoiser, the views and one seed's network on four fixed windows."""
-    steps = ensemble.preprocess
+def of_model(ensemble: Ensemble, head: Part) -> dict[str, Fingerprint]:
+    """Runs each part on fixed inputs, with the weights of the first seed that did not diverge."""
+    if not ensemble.places:
+        return {}
+    steps, place = ensemble.preprocess, ensemble.places[0]
     windows = np.random.RandomState(0).standard_normal((4, len(steps.sensors), steps.length))
     windows[1] *= 0.1  # quiet noise
     windows[2] += 2 * np.sin(0.3 * np.arange(steps.length))  # a tone
     windows[3, :, ::50] *= 20  # impacts
     windows = windows.astype("f4") * ensemble.scalers.deviation
 
-    outputs = ensemble.infer_seed(windows, place)
+    outputs = jax.tree.map(lambda x: x[0], ensemble.only(place).infer_windows(windows))
     tolerance = _ROUNDING.get(devices.backend(), _HALF_PRECISION_ROUNDING)
-    if ensemble.uses_half_precision:
+    programs = traced(ensemble.network, steps)
+    if tracing.uses_half_precision(*programs):
         tolerance = _HALF_PRECISION_ROUNDING
     found = dict(network=_fingerprint(tolerance, outputs=outputs.logits, features=outputs.features))
     if steps.rank is not None:
         found["denoiser"] = _fingerprint(_DENOISER_ROUNDING, windows=steps.denoise(windows[2:3]))
-    return found
+    return found | {"head": of_head(head, ensemble.network, steps)}
 
 
-def of_head(head: Part, shapes: Inferred) -> Fingerprint:
-    """Fits a head on seeded clusters and scores others, which also shows that it works.
-
-    `shapes` are those of the network's outputs for one seed and one window.
-    """
+def of_head(head: Part, network: Network, steps: Preprocess) -> Fingerprint:
+    """Fits a head on seeded clusters and scores others, which also shows that it works."""
+    shapes = output_shapes(network, *steps.shapes())
     classes, random = shapes.logits.shape[-1], np.random.RandomState(0)
     labels = np.arange(_HEAD_WINDOWS) % classes
     wanted = shapes.logits, shapes.features if Classifier(head, {}).reads_features else ()
 
     def clusters(like: Any) -> np.ndarray:
-        means = np.random.RandomState(1).standard_normal((classes, *like.shape[2:]))[labels]
+        means = np.random.RandomState(1).standard_normal((classes, *like.shape[1:]))[labels]
         return (means + random.standard_normal(means.shape)).astype("f4")[None]
 
-    every_tower = np.ones((1, len(labels), shapes.logits.shape[2], 1))
+    every_tower = np.ones((1, len(labels), shapes.logits.shape[1], 1))
     train, test = (
         Inferred(*jax.tree.map(clusters, wanted))._replace(weights=every_tower) for _ in range(2)
     )

@@ -28,7 +28,6 @@ from gearjax.runs.fingerprints import Fingerprint
 from gearjax.runs.records import FORMAT, Card, Entry, Environment, Manifest
 from gearjax.training import descent, step
 from gearjax.training.learner import Hyper, Member, Progress
-from gearjax.training.sources import Prepared, Source, Sources
 
 _METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")  # all that format 1 had
 _MOST_SENSORS = 128
@@ -125,7 +124,7 @@ class Format1:
         for entry in self.manifest.entries:
             old = self.directory / "models" / self._name(entry)
             block = folder.block(range(entry.settings.seeds))
-            missing = [x for x in entry.tests.values() if not block.has_scores(entry.head, x)]
+            missing = [x for x in entry.tests.values() if not block.has("scores", entry.head, x)]
             if entry.folder == name and old.exists() and missing:
                 _copy_model(old, entry, folder, block)
         reference = self.manifest.config.reference or self.manifest.variants[0]
@@ -258,8 +257,7 @@ def _progress(checkpoint: Path, settings: Settings) -> Progress:
 
 def _state_paths(settings: Settings, sensors: int) -> list[str]:
     steps = Preprocess(tuple(range(sensors)), settings.length, None, settings.model.views)
-    labels = np.zeros(1, "i4")
-    sources = Sources(Source(Prepared.shapes(steps, 1), labels, labels))
-    learner = descent.GradientDescent.of(settings, build.network(settings, sensors, classes=2))
-    state = step.initialise.eval_shape(learner.recipe, Member(0, Hyper.of(settings)), sources)
+    network = build.network(settings, sensors, classes=2)
+    learner = descent.GradientDescent.of(settings, network, steps.shapes(), windows=1)
+    state = step.initialise.eval_shape(learner.recipe, Member(0, Hyper.of(settings)))
     return list(descent.by_path(state))

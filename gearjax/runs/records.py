@@ -2,11 +2,15 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from gearjax.config import dotted
 from gearjax.config.sections import Settings
+from gearjax.data.overlap import place_of
+from gearjax.data.splits import Windows
 from gearjax.models.layer_table import Layer
+from gearjax.training.trial import Trial
 
 FORMAT = 3
 
@@ -67,3 +71,35 @@ class Card(Record):
     cut_from: tuple[tuple[str, int], ...] = ()
     parameters: int
     layers: tuple[Layer, ...] = ()
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Card":
+        dataset, fold = trial.data.dataset, trial.fold
+
+        def origin(index: int) -> tuple[str, int]:
+            timeline, start = place_of(dataset.places, index)
+            return dataset.recordings[timeline].name, start or 0
+
+        def sources(windows: Windows | None) -> set[str]:
+            return (
+                {origin(x)[0] for x in np.unique(windows.recording).tolist()} if windows else set()
+            )
+
+        tested = np.unique(fold.test.recording).tolist()
+        learnt_from = sources(fold.train) | sources(fold.target if trial.adapts else None)
+        # Only cwru12's normal runs are faster, so a new recording is taken to be at 12 kHz.
+        is_nominal = trial.settings.data.dataset == "cwru12"
+        return cls(
+            classes=fold.classes,
+            sensors=dataset.sensors,
+            columns=dataset.recordings[0].columns,
+            sample_rate=dataset.sample_rate,
+            source_rates=dataset.source_rates[:1] if is_nominal else dataset.source_rates,
+            band=dataset.band,
+            levelled=dataset.levelled,
+            recordings=tuple(dataset.recordings[index].name for index in tested),
+            same_recordings=bool(sources(fold.test) & learnt_from),
+            cut_from=tuple(map(origin, tested)) if dataset.places else (),
+            parameters=trial.parameters,
+            layers=trial.layers,
+        )

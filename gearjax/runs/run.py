@@ -38,6 +38,7 @@ class Run(os.PathLike):
             stored = paths.restored(stored, self.directory)
             self.earlier = migration.reader(self.directory, stored)
             self.manifest = self.earlier.manifest if self.earlier else Manifest(**stored)
+        self._finished: dict[tuple[str, str], StoredModel] = {}
         self.variants = self.manifest.variants
         self.reference = self.manifest.config.reference or self.variants[0]
 
@@ -48,11 +49,16 @@ class Run(os.PathLike):
         return f"Run({str(self.directory)!r})"
 
     def model(self, entry: Entry) -> StoredModel:
+        if entry.key in self._finished:
+            return self._finished[entry.key]
         trials = self.directory / "trials"
         if self.earlier:
             trials = Path(self._scratch.name)
             self.earlier.copy_trial(entry.folder, trials)
-        return StoredModel(entry, TrialFolder(trials / entry.folder))
+        model = StoredModel(entry, TrialFolder(trials / entry.folder))
+        if model.is_finished:  # its files will not change, so each is read only once
+            self._finished[entry.key] = model
+        return model
 
     def models(self) -> list[StoredModel]:
         """Those that have scores, by variant and then by fold."""
@@ -65,7 +71,7 @@ class Run(os.PathLike):
     @property
     def results(self) -> pd.DataFrame:
         """A row for each variant, test and seed. A test with several folds is their mean."""
-        rows = pd.concat(model.result_rows() for model in self.scored_models())
+        rows = pd.concat(model.result_rows for model in self.scored_models())
         return mean_over_folds(rows, ["variant", "test"])
 
     @property

@@ -83,8 +83,7 @@ class StoredModel:
         fix = "Restore that code and its helpers, or train again."
         if recorded := block.fingerprints(self.entry.head):
             with blaming(subject, fix):
-                found = fingerprints.of_network(ensemble, ensemble.places[0])
-                found["head"] = fingerprints.of_head(settings.head, ensemble.output_shapes())
+                found = fingerprints.of_model(ensemble, settings.head)
         for part, old in recorded.items():
             if what := old.change(found[part]):
                 raise InputError(f"{subject}: its {part} gives other {what}. {fix}")
@@ -103,6 +102,7 @@ class StoredModel:
         }
         return Classifier(self.entry.settings.head, states)
 
+    @cached_property
     def result_rows(self) -> pd.DataFrame:
         """A row for each test and seed. Metrics beyond the usual ones come last."""
         settings, tables = self.entry.settings, []
@@ -151,7 +151,9 @@ class StoredModel:
         """The blocks from seed 0 up to the first that lacks this test."""
         blocks = []
         for block in self.folder.blocks(self.entry.settings.seeds):
-            if not (block.is_trained and block.has_scores(self.entry.head, self.entry.tests[test])):
+            if not (
+                block.is_trained and block.has("scores", self.entry.head, self.entry.tests[test])
+            ):
                 break
             blocks.append(block)
         return blocks

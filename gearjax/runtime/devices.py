@@ -1,22 +1,22 @@
 """What this machine has, and how to keep all of it busy."""
 
+import math
 import os
 import platform
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import metadata
-from typing import Any, Literal
+from typing import Any
 
 import jax
-import jaxlib
+import numpy as np
 
 import gearjax
 from gearjax.runtime import limits
 
-# A program runs once and briefly; or prepares chunks of windows on every core; or is run again and
-# again, either with every core taken by its like, or with cores to spare.
-Use = Literal["once", "preparing", "crowded", "alone"]
-_DEADLOCKING = ("0.11.1", "0.11.2")
+_STEPS = ContextVar("steps", default=0)
 
 
 def backend() -> str:
@@ -55,31 +55,32 @@ def free_memory() -> int:
     return limits.free_host_memory()
 
 
-def compiler_options(use: Use) -> dict[str, Any]:
-    """XLA's settings for one program, which leave the process's own alone."""
-    if backend() == "gpu":
-        if use in ("once", "preparing"):  # trying out kernels takes longer than any of them runs
-            return {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
-        # Branches are too small to fill the device, so their kernels run side by side.
-        return {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
-    if not on_cpu():
-        return {}
-    # In these releases, FFTs that run side by side wait for each other's threads for ever.
-    safe: dict[str, Any] = (
-        {"xla_cpu_multi_thread_eigen": False} if jaxlib.__version__ in _DEADLOCKING else {}
-    )
-    if use == "once":
-        return safe | {"xla_backend_optimization_level": 1}
-    # Without the first pass, the CPU honours optimisation barriers as other backends do.
-    # Without the second, it does not spread small loops over cores that are already busy.
-    skipped = ["cse_barrier_expander"]
-    if use != "alone":
-        skipped.append("cpu-parallel-task-assigner")
-    return safe | {
-        "xla_cpu_prefer_vector_width": 512,
-        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-        "xla_disable_hlo_passes": ",".join(skipped),
-    }
+def host_backend() -> str | None:
+    """Names the host's backend, if JAX may use it beside an accelerator."""
+    allowed = jax.config.values["jax_platforms"]
+    return "cpu" if not on_cpu() and (not allowed or "cpu" in allowed) else None
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any = "f4") -> np.ndarray:
+    """An empty array on a 64-byte boundary, which JAX takes over on a CPU without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + 64, "u1")
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)
+
+
+@contextmanager
+def expecting_steps(count: int) -> Iterator[None]:
+    """Tells the layers that are traced within how often their program will run."""
+    token = _STEPS.set(count)
+    try:
+        yield
+    finally:
+        _STEPS.reset(token)
+
+
+def expected_steps() -> int:
+    return _STEPS.get()
 
 
 def fence(arrays: Any) -> Any:
@@ -87,11 +88,35 @@ def fence(arrays: Any) -> Any:
     return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
 
 
+def with_these_settings(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets another thread call the function with this thread's matrix precision."""
+    precision = jax.default_matmul_precision.value
+
+    def call(*arguments: Any) -> Any:
+        with jax.default_matmul_precision(precision):
+            return function(*arguments)
+
+    return call
+
+
+@contextmanager
+def background() -> Iterator[Callable[..., Future]]:
+    """Yields a function that queues a call for one background thread, and returns its future.
+
+    At the end it waits for the call that is running, and drops those that have not begun.
+    """
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield lambda function, *arguments: pool.submit(with_these_settings(function), *arguments)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def in_threads(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
     """`map` with one thread a core, for work that releases the GIL."""
     pool = ThreadPoolExecutor(cores())
     try:
-        return list(pool.map(function, *arguments))
+        return list(pool.map(with_these_settings(function), *arguments))
     finally:
         pool.shutdown(cancel_futures=True)
 

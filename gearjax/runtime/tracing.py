@@ -38,6 +38,11 @@ def operations(*programs: core.ClosedJaxpr) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+@cached
+def uses_half_precision(*programs: core.ClosedJaxpr) -> bool:
+    return any("float16" in line for program in programs for line in lines(program.jaxpr))
+
+
 def lines(program: core.Jaxpr) -> Iterator[str]:
     """One for each operation, followed by those of the programs that it calls."""
     numbers: dict[core.Var, int] = {}
@@ -57,6 +62,7 @@ def lines(program: core.Jaxpr) -> Iterator[str]:
     yield " ".join(map(name, program.outvars))
 
 
+@cached
 def written_bytes(program: core.ClosedJaxpr | core.Jaxpr) -> int:
     """The size of all operations' results. The body of a loop counts once."""
     results: list[Any] = [x.aval for operation in program.eqns for x in operation.outvars]

@@ -1,9 +1,7 @@
 """Working through many windows with flat memory."""
 
-import math
 from collections.abc import Callable, Hashable
-from functools import cache, partial
-from typing import Any
+from concurrent.futures import Future
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from gearjax.runtime import devices
+from gearjax.runtime import devices, programs
 
 
 def in_chunks(function: Callable[[Array], Array], x: Array, size: int) -> Array:
@@ -31,34 +29,32 @@ def is_traced(x: ArrayLike) -> bool:
 
 
 def on_every_core(
-    function: Callable[..., Array], x: np.ndarray, size: int, **options: Hashable
+    function: Callable[..., Array], x: np.ndarray, size: int, *static: Hashable
 ) -> Array:
-    """`in_chunks` outside `jit`. All chunks have one shape, so any count shares a compilation."""
-    windows = x.reshape(-1, x.shape[-1])
-    program = _compiled(function, **options)
+    """Does what `in_chunks` does, for windows that are not traced, on all of a CPU's cores.
 
-    def fill(start: int) -> None:
-        chunk = windows[start : start + size]
-        padded = np.pad(chunk, [(0, size - len(chunk)), (0, 0)])
-        results[start : start + size] = np.asarray(program(padded))[: len(chunk)]
+    It calls `function(*static, chunk)`. All chunks have one shape, so any number of windows shares
+    one compilation.
+    """
+    windows = x.reshape(-1, x.shape[-1])
 
     # Under a caller's `jit`, known windows are still worked out at once.
     with jax.core.eval_context():
-        shape = program.eval_shape(jax.ShapeDtypeStruct((size, x.shape[-1]), "f4")).shape[1:]
-        results = _aligned((len(windows), *shape))
+        compiled = prepare(function, (size, x.shape[-1]), *static).result()
+        shape = compiled.out_info.shape[1:]
+        results = devices.aligned_empty((len(windows), *shape))
+
+        def fill(start: int) -> None:
+            chunk = windows[start : start + size]
+            padded = np.pad(chunk, [(0, size - len(chunk)), (0, 0)])
+            results[start : start + size] = np.asarray(compiled(padded))[: len(chunk)]
+
         devices.dispatch(fill, range(0, len(windows), size))
         return jax.device_put(results.reshape(*x.shape[:-1], *shape), may_alias=True)
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty float32 array on a 64-byte boundary, which JAX takes over without a copy."""
-    size = math.prod(shape)
-    room = np.empty(size + 16, "f4")
-    start = -room.ctypes.data % 64 // room.itemsize
-    return room[start : start + size].reshape(shape)
-
-
-@cache
-def _compiled(function: Callable[..., Array], **options: Hashable) -> Any:
-    settings = devices.compiler_options("preparing")
-    return jax.jit(partial(function, **options), compiler_options=settings)
+def prepare(function: Callable[..., Array], shape: tuple[int, int], *static: Hashable) -> Future:
+    """Starts to compile what `on_every_core` runs, for chunks of that shape."""
+    # A GPU would spend longer on trying out kernels than on any number of windows.
+    program = programs.of(function, *static, work="long" if devices.on_cpu() else "brief")
+    return program.prepare(jax.ShapeDtypeStruct(shape, "f4"))

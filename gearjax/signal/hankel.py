@@ -1,5 +1,6 @@
 """Denoising by a truncated SVD of each window's Hankel matrix."""
 
+from concurrent.futures import Future
 from functools import partial
 
 import jax
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from gearjax.errors import InputError
 from gearjax.runtime import devices
-from gearjax.signal import lanczos
+from gearjax.signal import chunks, lanczos
 from gearjax.signal.chunks import in_chunks, is_traced, on_every_core
 
 _SIGNIFICANT_PEAK = 0.01  # of the largest peak in the difference spectrum
@@ -35,7 +36,12 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
     if not isinstance(x, np.ndarray):
         return _traced(x, rank)
     with threadpool_limits(1):  # LAPACK's own threads would compete with the chunks'
-        return on_every_core(_denoise, x, _chunk_size(x.shape[-1], rank), rank=rank)
+        return on_every_core(_denoise, x, _chunk_size(x.shape[-1], rank), rank)
+
+
+def prepare(length: int, rank: int | str) -> Future:
+    """Starts to compile `hankel_denoise` for windows of that length."""
+    return chunks.prepare(_denoise, (_chunk_size(length, rank), length), rank)
 
 
 @jax.jit
@@ -69,9 +75,7 @@ def _traced(x: Array, rank: int | str) -> Array:
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _differentiable(x: Array, rank: int | str) -> Array:
     size = _chunk_size(x.shape[-1], rank)
-    lifted = jax.custom_batching.custom_vmap(
-        lambda x: in_chunks(partial(_denoise, rank=rank), x, size)
-    )
+    lifted = jax.custom_batching.custom_vmap(lambda x: in_chunks(partial(_denoise, rank), x, size))
     # A plain vmap would lose the chunks, and run every branch of the conditionals.
     lifted.def_vmap(lambda _size, _batched, x: (lifted(x), True))
     return lifted(x)
@@ -110,7 +114,7 @@ def _chunk_size(length: int, rank: int | str) -> int:
     return 1 if devices.on_cpu() else max(1, 2**26 // length**2)
 
 
-def _denoise(x: Array, rank: int | str) -> Array:
+def _denoise(rank: int | str, x: Array) -> Array:
     """Denoises (chunk, time)."""
     peak = jnp.max(jnp.abs(x), -1, keepdims=True)
     x /= jnp.where(peak > 0, peak, 1)

@@ -1,6 +1,8 @@
 """Fits by gradient descent: the loop over epochs, with its validation and its checkpoints."""
 
+import math
 import time
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +12,21 @@ import numpy as np
 from gearjax.config.sections import Settings, Train
 from gearjax.errors import InputError
 from gearjax.models import Network
+from gearjax.runtime import devices
+from gearjax.runtime.programs import Program
 from gearjax.training import ensemble, step
-from gearjax.training.learner import Hyper, Job, Member, Progress, Trained, Variables, stacked
-from gearjax.training.seeds import Seeds
+from gearjax.training.learner import (
+    Hyper,
+    Job,
+    Member,
+    Progress,
+    Trained,
+    Validation,
+    Variables,
+    epoch_windows,
+    stacked,
+)
+from gearjax.training.seeds import Seeds, over_seeds
 from gearjax.training.sources import Sources
 
 _SAVING_SHARE = 0.02  # checkpoints take at most this share of the training time
@@ -24,7 +38,10 @@ class GradientDescent:
     recipe: step.Recipe
 
     @classmethod
-    def of(cls, settings: Settings, network: Network, conditions: int = 1) -> "GradientDescent":
+    def of(
+        cls, settings: Settings, network: Network, views: tuple, windows: int, conditions: int = 1
+    ) -> "GradientDescent":
+        """The arguments after the settings are those of `Recipe`."""
         train = settings.train
         if train.weight_decay and not train.optimizer.takes("weight_decay"):
             raise InputError(
@@ -32,7 +49,9 @@ class GradientDescent:
                 "Set train.weight_decay=0, or choose another optimizer."
             )
         traced = {name: x for name, x in Train() if name in Hyper._fields}
-        return cls(step.Recipe(network, train.model_copy(update=traced), conditions))
+        return cls(
+            step.Recipe(network, train.model_copy(update=traced), views, windows, conditions)
+        )
 
     @property
     def network(self) -> Network:
@@ -43,29 +62,50 @@ class GradientDescent:
         return self.recipe.train.epochs
 
     def trace(self, member: Member, sources: Sources) -> list[jax.stages.Traced]:
-        start = step.initialise.trace(self.recipe, member, sources)
+        start = step.initialise.trace(self.recipe, member)
         current = start.out_info, member.hyper
         return [start, step.train_epoch.trace(self.recipe, current, sources, np.int32(0))]
 
+    def steps(self, windows: int) -> int:
+        train = self.recipe.train
+        return train.epochs * math.ceil(
+            epoch_windows(windows, train.min_epoch_windows) / train.batch_size
+        )
+
+    def prepare(self, job: Job) -> list[Future]:
+        seeds, initialise, train_epoch = self._programs(job)
+        member = job.members[0]
+        state = step.initialise.eval_shape(self.recipe, member)
+        return [
+            seeds.prepare(train_epoch, (state, member.hyper), job.sources, np.int32(0)),
+            seeds.prepare(initialise, member),
+            ensemble.prepare(seeds, self.network, *self.recipe.views),
+        ]
+
     def fit(self, job: Job) -> Trained:
         """Returns the last epoch's variables or, with `train.select=best`, each member's best."""
-        seeds = Seeds(len(job.members), job.group, all_hosts=True)
-        sources, members = seeds.share(job.sources), seeds.scatter(stacked(job.members))
+        wait(self.prepare(job))
         started = time.perf_counter()
-        states = seeds.map(step.initialise, self.recipe, members, sources, once=True)
+        seeds, initialise, train_epoch = self._programs(job)
+        members, sources = seeds.split(stacked(job.members)), seeds.share(job.sources)
+        states = seeds.place(jax.device_get(seeds.map(initialise, members)))
+        hypers, validate = (
+            seeds.place([x.hyper for x in members]),
+            Validation(self.network, seeds, job),
+        )
         saved, history, earlier = job.resume or ({}, np.zeros((seeds.count, 0, 4)), 0.0)
         best = {path: leaf for path, leaf in saved.items() if path.startswith(_BEST)}
         if saved:
             states = seeds.scatter(_from_paths(states[0], saved))
         selects = self.recipe.train.select == "best" and len(job.validation_labels) > 0
 
-        next_save, seconds = 0.0, earlier + np.zeros(seeds.count)
+        next_save, seconds, outputs = 0.0, earlier + np.zeros(seeds.count), None
         for epoch in range(history.shape[1], job.last_epoch or self.epochs):
-            current = [(state, own.hyper) for state, own in zip(states, members, strict=True)]
-            stepped = seeds.map(step.train_epoch, self.recipe, current, sources, np.int32(epoch))
+            current = list(zip(states, hypers, strict=True))
+            stepped = seeds.map(train_epoch, current, sources, np.int32(epoch))
             states = [state for state, _ in stepped]
             variables = [state.variables for state in states]
-            validated = ensemble.validate(self.network, seeds, variables, job)
+            validated, outputs = validate(variables)  # the epoch's one wait for the device
             row = np.hstack([seeds.gather([scores for _, scores in stepped]), validated])
             history = np.concatenate([history, row[:, None]], 1)
             if selects and (improved := best_epochs(history) == epoch).any():
@@ -73,12 +113,22 @@ class GradientDescent:
 
             now = time.perf_counter()
             seconds = earlier + np.full(seeds.count, (now - started) / seeds.count)
-            if epoch + 1 == self.epochs or seeds.agree(now >= next_save):
+            if epoch + 1 < self.epochs and seeds.agree(now >= next_save):
                 job.save(Progress(by_path(seeds.gather(states)) | best, history, seconds))
                 next_save = now + (time.perf_counter() - now) / _SAVING_SHARE
             job.report(history)
         last = seeds.gather([state.variables for state in states])
-        return Trained(_from_paths(last, best, _BEST) if selects else last, history, seconds)
+        if selects:
+            return Trained(_from_paths(last, best, _BEST), history, seconds)
+        return Trained(last, history, seconds, outputs)
+
+    def _programs(self, job: Job) -> tuple[Seeds, Program, Program]:
+        seeds = Seeds(len(job.members), job.group, job.work, all_hosts=True)
+        # The host compiles the first weights' program several times as fast as a GPU does.
+        initialise = over_seeds(
+            step.initialise, self.recipe, None, "once", False, devices.host_backend()
+        )
+        return seeds, initialise, seeds.program(step.train_epoch, self.recipe, may_spread=True)
 
 
 def best_epochs(history: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ speed.
 
 import math
 import time
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,15 +21,23 @@ from jax.scipy.sparse.linalg import cg
 
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError
-from gearjax.models import Network
+from gearjax.models import Network, layer_table
 from gearjax.training import ensemble, methods
-from gearjax.training.learner import Job, Member, Trained, Variables, epoch_windows, stacked
+from gearjax.training.learner import (
+    Job,
+    Member,
+    Trained,
+    Validation,
+    Variables,
+    epoch_windows,
+    stacked,
+)
 from gearjax.training.seeds import Seeds
 from gearjax.training.sources import Prepared, Source, Sources
 
 # The model of all sensors draws this many epochs' worth of windows, up to the limit. The models for
 # a lost sensor share the same number between them.
-_EPOCHS, MOST_WINDOWS = 4, 12288
+_EPOCHS, _MOST_WINDOWS = 4, 12288
 _BATCH = 64
 _SHRINKAGE = 0.6  # each feature's variance within a class is raised by this share
 _ITERATIONS = 40
@@ -40,13 +49,14 @@ _product = partial(jnp.matmul, precision="highest")
 @dataclass(frozen=True)
 class ClosedForm:
     network: Network
+    views: tuple[jax.ShapeDtypeStruct, ...]  # its inputs for one window
     min_epoch_windows: int = 0
     epochs = 1
 
     @classmethod
-    def of(cls, settings: Settings, network: Network, learnt_layers: list[str]) -> "ClosedForm":
-        """`learnt_layers` names the network's layers that have weights, but for the last."""
-        method = settings.train.method
+    def of(cls, settings: Settings, network: Network, views: tuple) -> "ClosedForm":
+        method, layers = settings.train.method, layer_table.trace(network, *views)
+        learnt_layers = [x.name for x in layers if x.parameters and not x.name.startswith("logits")]
         if learnt_layers:
             raise InputError(
                 "model.last_layer=discriminant solves for the last layer alone, so "
@@ -58,27 +68,50 @@ class ClosedForm:
                 f"train.method={method.name} needs gradient descent, and the discriminant takes "
                 "its views as they are. Set train.method=matching, or model.last_layer=dense."
             )
-        return cls(network, settings.train.min_epoch_windows)
+        return cls(network, views, settings.train.min_epoch_windows)
 
     def trace(self, member: Member, sources: Sources) -> list[jax.stages.Traced]:
         return [solve.trace(self, member, sources)]
 
-    def fit(self, job: Job) -> Trained:
-        # With nothing to augment, every seed would find the same weights, so one solves for all.
-        is_fixed = isinstance(job.sources.labelled.windows, Prepared)
-        keys = [np.hstack(jax.tree.leaves(x.hyper if is_fixed else x)) for x in job.members]
-        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True, axis=0)
-        members = [job.members[index] for index in firsts]
-        members = [x._replace(seed=np.int32(0)) for x in members] if is_fixed else members
+    def steps(self, windows: int) -> int:
+        return 2 * self.drawn(windows) // _BATCH
 
-        seeds, started = Seeds(len(members), job.group, all_hosts=True), time.perf_counter()
-        solved = seeds.map(solve, self, seeds.scatter(stacked(members)), seeds.share(job.sources))
-        validated = ensemble.validate(self.network, seeds, [x for x, _ in solved], job)
+    def drawn(self, windows: int) -> int:
+        """How many windows the model of all sensors draws from a training set of that size."""
+        return min(_EPOCHS * epoch_windows(windows, self.min_epoch_windows), _MOST_WINDOWS)
+
+    def prepare(self, job: Job) -> list[Future]:
+        members, _ = _distinct(job)
+        seeds = Seeds(len(members), job.group, job.work, all_hosts=True)
+        solving = seeds.prepare(seeds.program(solve, self, True), members[0], job.sources)
+        return [solving, ensemble.prepare(seeds, self.network, *self.views)]
+
+    def fit(self, job: Job) -> Trained:
+        wait(self.prepare(job))
+        started, (members, copies) = time.perf_counter(), _distinct(job)
+        seeds = Seeds(len(members), job.group, job.work, all_hosts=True)
+        rounds, sources = seeds.scatter(stacked(members)), seeds.share(job.sources)
+        solved = seeds.map(seeds.program(solve, self, True), rounds, sources)
+        validated, outputs = Validation(self.network, seeds, job)([x for x, _ in solved])
         variables, scores = seeds.gather(solved)
         history = np.hstack([scores, validated])[copies, None]
         job.report(history)
         seconds = np.full(len(copies), (time.perf_counter() - started) / len(copies))
-        return Trained(jax.tree.map(lambda x: x[copies], variables), history, seconds)
+        variables, outputs = jax.tree.map(lambda x: x[copies], (variables, outputs))
+        return Trained(variables, history, seconds, outputs)
+
+
+def _distinct(job: Job) -> tuple[list[Member], np.ndarray]:
+    """The members that need solving, and the one among them that each member of the job copies.
+
+    With nothing to augment, every seed would find the same weights, so seed 0 solves for all.
+    """
+    members = job.members
+    if isinstance(job.sources.labelled.windows, Prepared):
+        members = [x._replace(seed=np.int32(0)) for x in members]
+    keys = [np.hstack(jax.tree.leaves(x)) for x in members]
+    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    return [members[index] for index in firsts], copies
 
 
 @partial(jax.jit, static_argnums=0)
@@ -89,8 +122,7 @@ def solve(learner: ClosedForm, member: Member, sources: Sources) -> tuple[Variab
     """
     network, known = learner.network, [x for x in sources if x is not None]
     keys = jax.random.split(jax.random.fold_in(member.key(0), 2), len(known))
-    windows = epoch_windows(len(sources.labelled.label), learner.min_epoch_windows)
-    total = min(_EPOCHS * windows, MOST_WINDOWS)
+    total = learner.drawn(len(sources.labelled.label))
     strengths = member.hyper.strengths._replace(drop_sensor=0.0)
 
     def solve_case(count: int, lost: Array | None = None) -> list[tuple[Array, Array, Array]]:

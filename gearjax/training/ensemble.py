@@ -1,23 +1,26 @@
 """Several seeds of one trained network, run together."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.extend.core import ClosedJaxpr
 from scipy.special import log_softmax, logsumexp
 
-from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers
-from gearjax.models import Network
+from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers, chunks
+from gearjax.models import Network, layer_table
 from gearjax.runtime import devices, tracing
-from gearjax.training.learner import Job, Variables
+from gearjax.runtime.programs import Work
 from gearjax.training.seeds import Seeds
 
+Variables = dict[str, Any]  # Flax's "params", and collections such as "batch_stats"
 _ACCELERATOR_GROUP = 16  # seeds at a time
+_CHUNKS_AT_ONCE = 32  # whose outputs wait on the device
 
 
 class Inferred(NamedTuple):
@@ -33,115 +36,106 @@ class Ensemble:
     scalers: Scalers
     variables: Variables  # arrays (seeds, ...)
     finite: np.ndarray  # (seeds,): whether the seed trained without diverging
+    work: Work = "brief"  # that of the training, if its compiled program is to be used again
 
     @property
     def places(self) -> list[int]:
         """The positions of the seeds that did not diverge."""
         return np.flatnonzero(self.finite).tolist()
 
-    def infer(self, denoised: np.ndarray, with_features: bool = True) -> Inferred:
-        """Runs every seed's network on denoised (windows, sensors, length).
+    def infer(self, inputs: Inputs, with_features: bool = True) -> Inferred:
+        """Runs every seed's network.
 
         Set `with_features=False` to save memory: the features can be larger than the windows.
         """
-        chunks = self.preprocess.input_chunks(self.scalers, denoised)
-        return infer(self.network, *self._placed, chunks, len(denoised), with_features)
+        seeds, variables = self._placed
+        pieces = [seeds.share(x) for x in chunks(inputs, chunk_size())]
+        return infer(self.network, seeds, variables, pieces, len(inputs.present), with_features)
 
-    def infer_seed(self, denoised: np.ndarray, place: int) -> Inferred:
-        """The outputs of the seed at one place, without the axis of seeds."""
-        if devices.on_cpu():
-            return jax.tree.map(lambda x: x[0], self.only(place).infer(denoised))
-        # An accelerator runs all seeds sooner than it compiles a program for one.
-        return jax.tree.map(lambda x: x[place], self.infer(denoised))
+    def infer_windows(self, denoised: np.ndarray) -> Inferred:
+        """The same from denoised (windows, sensors, length)."""
+        return self.infer(self.preprocess.inputs(self.scalers, denoised))
 
     def only(self, place: int) -> "Ensemble":
-        """An ensemble of the seed at one place."""
-        variables, finite = jax.tree.map(lambda x: x[[place]], (self.variables, self.finite))
+        """An ensemble that begins with the seed at one place.
+
+        On a CPU it has no other. An accelerator runs as many copies as there were seeds sooner
+        than it compiles a program for one.
+        """
+        places = [place] * (1 if devices.on_cpu() else len(self.finite))
+        variables, finite = jax.tree.map(lambda x: x[places], (self.variables, self.finite))
         return replace(self, variables=variables, finite=finite)
-
-    def output_shapes(self) -> Inferred:
-        return output_shapes(self.network, self.preprocess)
-
-    @property
-    def uses_half_precision(self) -> bool:
-        return any(
-            "float16" in x for x in tracing.lines(traced(self.network, self.preprocess)[0].jaxpr)
-        )
-
-    def first_variables(self) -> Variables:
-        """Those of the first finite seed."""
-        return jax.tree.map(lambda x: x[self.places[0]], self.variables)
 
     @cached_property
     def _placed(self) -> tuple[Seeds, list[Variables]]:
-        seeds = Seeds(len(self.finite), 1 if devices.on_cpu() else _ACCELERATOR_GROUP)
+        seeds = inference_seeds(len(self.finite), self.work)
         return seeds, seeds.scatter(self.variables)
+
+
+def inference_seeds(count: int, work: Work) -> Seeds:
+    return Seeds(count, 1 if devices.on_cpu() else _ACCELERATOR_GROUP, work)
+
+
+def chunk_size() -> int:
+    """Windows in one call of the network. A CPU is fastest on what fits in its cache."""
+    return 32 if devices.on_cpu() else 256
 
 
 def infer(
     network: Network,
     seeds: Seeds,
     variables: list[Variables],
-    chunks: Iterable[Inputs],
+    pieces: Sequence[Inputs],
     count: int,
     with_features: bool = True,
 ) -> Inferred:
-    """The outputs for the first `count` windows of the chunks."""
-    parts, brief = [], not devices.on_cpu()  # an accelerator spends its time compiling
-    for chunk in chunks:
-        rounds = seeds.map(infer_chunk, network, variables, seeds.share(chunk), once=brief)
-        parts.append(seeds.gather([x if with_features else (x[0], (), x[2]) for x in rounds]))
-    return Inferred(*jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts))
+    """The outputs for the first `count` windows of the chunks `pieces`."""
+    program = seeds.program(infer_chunk, network)
+    parts: list[Inferred] = []
+    for start in range(0, len(pieces), _CHUNKS_AT_ONCE):
+        shared = [(piece,) for piece in pieces[start : start + _CHUNKS_AT_ONCE]]
+        outputs = seeds.map_each(program, variables, shared)
+        wanted = [[x if with_features else x._replace(features=()) for x in own] for own in outputs]
+        parts += map(seeds.gather, jax.device_get(wanted))
+    return jax.tree.map(lambda *each: np.concatenate(each, 1)[:, :count], *parts)
 
 
-def validate(network: Network, seeds: Seeds, variables: list[Variables], job: Job) -> np.ndarray:
-    """The loss and the accuracy (members, 2) on the job's validation set; NaN if it has none."""
-    if not len(labels := job.validation_labels):
-        return np.full((seeds.count, 2), np.nan)
-    outputs = infer(network, seeds, variables, job.validation, len(labels), with_features=False)
-    return softmax_scores(outputs.logits, labels)
+@partial(jax.jit, static_argnums=0)
+def infer_chunk(network: Network, variables: Variables, chunk: Inputs) -> Inferred:
+    """One seed's outputs, so without their axis of seeds."""
+    outputs: Any = network.apply(variables, *chunk)
+    return Inferred(outputs.logits, outputs.features, outputs.weights)
 
 
-def infer_chunk(
-    network: Network, variables: Variables, chunk: Inputs
-) -> tuple[Array, tuple[Array, ...], Array | None]:
-    """The fields of `Inferred`, for one seed and `CHUNK` windows."""
-
-    def run(part: Inputs) -> tuple:
-        outputs: Any = network.apply(variables, *part)
-        return outputs.logits, outputs.features, outputs.weights
-
-    size = 32 if devices.on_cpu() else CHUNK  # a CPU is faster on what fits in its cache
-    parts = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), chunk)
-    outputs = lax.map(run, parts)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), outputs)
+def prepare(seeds: Seeds, network: Network, *views: jax.ShapeDtypeStruct) -> Future:
+    """Starts to compile the inference."""
+    return seeds.prepare(seeds.program(infer_chunk, network), *_shapes(network, *views))
 
 
 @tracing.cached
-def traced(network: Network, preprocess: Preprocess) -> tuple[ClosedJaxpr, Inferred]:
-    """The program from one raw window to the network's outputs, and those outputs' shapes."""
-    variables = jax.eval_shape(network.init, jax.random.key(0), preprocess.shapes())
-
-    def run(variables: Variables, scalers: Scalers, window: Array) -> Inferred:
-        outputs: Any = network.apply(variables, *preprocess.inputs(scalers, window))
-        return jax.tree.map(lambda x: x[None], Inferred(outputs.logits, outputs.features))
-
-    window = jax.ShapeDtypeStruct((1, len(preprocess.sensors), preprocess.length), "f4")
-    return jax.make_jaxpr(run, return_shape=True)(variables, preprocess.neutral_scalers(), window)
+def traced(network: Network, steps: Preprocess) -> list[ClosedJaxpr]:
+    """The programs from denoised windows to views, and from those to the network's outputs."""
+    return [steps.trace(), infer_chunk.trace(network, *_shapes(network, *steps.shapes())).jaxpr]
 
 
-def is_edited_since_traced(network: Network, preprocess: Preprocess) -> bool:
-    anew = traced.__wrapped__(network, preprocess)[0]  # type: ignore[attr-defined]
-    return tracing.operations(anew) != tracing.operations(traced(network, preprocess)[0])
+def is_edited_since_traced(network: Network, steps: Preprocess) -> bool:
+    """Traces the code afresh, which a notebook may have changed."""
+    run = partial(infer_chunk.__wrapped__, network)  # type: ignore[attr-defined]
+    anew = steps.trace(), jax.make_jaxpr(run)(*_shapes(network, *steps.shapes()))
+    return tracing.operations(*anew) != tracing.operations(*traced(network, steps))
 
 
-def output_shapes(network: Network, preprocess: Preprocess) -> Inferred:
-    """Those of one seed's outputs for one window."""
-    return traced(network, preprocess)[1]
+def output_shapes(network: Network, *views: jax.ShapeDtypeStruct) -> Inferred:
+    """Those of one seed's outputs for a chunk of windows."""
+    return infer_chunk.eval_shape(network, *_shapes(network, *views))
 
 
-def softmax_scores(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Cross-entropy and accuracy (seeds, 2) of the towers' mean probability.
+def _shapes(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Variables, Inputs]:
+    return layer_table.variable_shapes(network, *views), Inputs.shapes(views, chunk_size())
+
+
+def softmax_scores(logits: np.ndarray | Array, labels: np.ndarray) -> np.ndarray:
+    """The cross-entropy and the accuracy (seeds, 2) of the towers' mean probability.
 
     `logits` are (seeds, windows, towers, classes), and `labels` (windows,).
     """

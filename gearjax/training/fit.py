@@ -1,7 +1,8 @@
 """From trials to trained networks. It knows nothing of the run directory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -10,11 +11,11 @@ import numpy as np
 from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Scalers
-from gearjax.inputs.windows import FoldData
-from gearjax.runtime import devices, tracing
+from gearjax.inputs.windows import FoldData, Samples
+from gearjax.runtime import devices
 from gearjax.runtime.console import Console
-from gearjax.training import methods
-from gearjax.training.ensemble import Ensemble
+from gearjax.training import ensemble, methods
+from gearjax.training.ensemble import Ensemble, Inferred
 from gearjax.training.learner import Job, Progress, Trained
 from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trial import Trial
@@ -26,6 +27,27 @@ class Fitted:
     ensemble: Ensemble
     history: np.ndarray  # (seeds, epochs, 4), as in `Progress`
     seconds: np.ndarray  # (seeds,)
+    known: dict[Hashable, Inferred] = field(default_factory=dict)  # outputs, by their windows' name
+
+    def outputs(
+        self, name: Hashable, with_features: bool = True, raw: Samples | None = None
+    ) -> Inferred:
+        """The network's outputs for the windows that `FoldData.denoised` gives by that name."""
+        if with_features or name not in self.known:
+            inputs = self.trial.data.inputs(self.trial.preprocess, self.ensemble.scalers, name, raw)
+            outputs = self.ensemble.infer(inputs, with_features)
+            self.known[name] = outputs._replace(features=())  # features are too large to keep
+            return outputs
+        return self.known[name]
+
+
+def prepare(*trials: Trial, seeds: range) -> list[Future]:
+    """Starts to compile all that fitting and testing these trials will run. It needs no data."""
+    first = trials[0]
+    job = _job(trials, seeds, first.source_shapes(Kinds.of([x.settings.augment for x in trials])))
+    testing = ensemble.inference_seeds(len(seeds), job.work)
+    started = first.preprocess.prepare() + first.learner.prepare(job)
+    return [*started, ensemble.prepare(testing, first.network, *first.preprocess.shapes())]
 
 
 def fit(
@@ -47,12 +69,16 @@ def fit(
     with console.stage("preparing"):
         if steps.rank is not None:
             console.say(f"{title}: denoising")
-        scalers = steps.fit(data.split(steps, "train"))
+        scalers = data.scalers(steps)
         guessed = guesses(first, scalers)
         sources = make_sources(trials, scalers, guessed)
         for line in _about_guesses(data, guessed):
             console.say(f"{title}: {line}")
-        validation = list(steps.input_chunks(scalers, data.split(steps, "validation")))
+        labels = data.fold.validation.label
+        validation = data.inputs(steps, scalers, "validation") if len(labels) else None
+        job = _job(trials, seeds, sources)
+    with console.stage("compiling"):
+        wait(learner.prepare(job))
 
     def by_trial(tree: Any) -> list[Any]:
         starts = range(0, len(trials) * len(seeds), len(seeds))
@@ -60,24 +86,26 @@ def fit(
 
     done = resume[0].history.shape[1] if resume else 0
     with console.stage("training"), console.epochs(title, done, learner.epochs) as report:
-        job = Job(
-            members=[trial.member(seed) for trial in trials for seed in seeds],
-            group=group_size(first),
-            sources=sources,
+        job = job._replace(
             validation=validation,
-            validation_labels=data.fold.validation.label,
+            validation_labels=labels,
             resume=jax.tree.map(lambda *each: np.concatenate(each), *resume) if resume else None,
             last_epoch=last_epoch,
             save=lambda progress: save(by_trial(progress)),
             report=report,
         )
         trained = by_trial(learner.fit(job))
-    return [
-        Fitted(
-            trial, Ensemble(steps, first.network, scalers, own.variables, _finite(own)), *own[1:]
-        )
-        for trial, own in zip(trials, trained, strict=True)
-    ]
+    fitted = []
+    for trial, own in zip(trials, trained, strict=True):
+        networks = Ensemble(steps, first.network, scalers, own.variables, _finite(own), job.work)
+        known: dict = {"validation": own.validated} if own.validated else {}
+        fitted.append(Fitted(trial, networks, own.history, own.seconds, known))
+    return fitted
+
+
+def _job(trials: Sequence[Trial], seeds: range, sources: Sources) -> Job:
+    members = [trial.member(seed) for trial in trials for seed in seeds]
+    return Job(members, group_size(trials[0]), sources, work=trials[0].work(len(members)))
 
 
 def group_size(trial: Trial) -> int:
@@ -88,7 +116,7 @@ def group_size(trial: Trial) -> int:
     """
     if trial.settings.train.seed_group or devices.on_cpu():
         return trial.settings.train.seed_group or 1
-    return max(1, devices.free_memory() // max(map(tracing.written_bytes, trial.traced)))
+    return max(1, devices.free_memory() // trial.step_bytes)
 
 
 def make_sources(
@@ -102,10 +130,9 @@ def make_sources(
         windows = getattr(data.fold, split)[kept]
         drawn: Augmented | Prepared
         if settings.augment.active:
-            drawn = Augmented.of(data, windows, steps, kinds, scalers, settings.data.seed)
+            drawn = Augmented.of(data, windows, steps, kinds, scalers, settings)
         else:
-            chunks = steps.input_chunks(scalers, data.split(steps, split)[kept])
-            drawn = Prepared.from_chunks(chunks, len(windows))
+            drawn = Prepared(jax.tree.map(lambda x: x[kept], data.inputs(steps, scalers, split)))
         return Source(drawn, labels[kept], data.condition_of(windows))
 
     labelled = source("train", data.fold.train.label)
@@ -125,15 +152,12 @@ def guesses(trial: Trial, scalers: Scalers) -> np.ndarray | None:
     if not (target and trial.adapts and isinstance(method, methods.Guessing)):
         return None
 
-    def flattened(denoised: np.ndarray) -> np.ndarray:
-        chunks = jax.device_get([x.views for x in steps.input_chunks(scalers, denoised)])
-        rows = [np.hstack([x.reshape(len(x), -1) for x in views]) for views in chunks]
-        return np.concatenate(rows)[: len(denoised)]
+    def flattened(split: str) -> np.ndarray:
+        return np.hstack([x.reshape(len(x), -1) for x in data.inputs(steps, scalers, split).views])
 
     # A fold may repeat windows, which would pass for more evidence than there is.
     once, again = target.distinct()
-    source = flattened(data.split(steps, "train"))
-    unlabelled = flattened(data.split(steps, "target")[once])
+    source, unlabelled = flattened("train"), flattened("target")[once]
     fix = "Check its guess(source, labels, target, recordings)."
     with blaming(f"The method {trial.settings.train.method.name} failed", fix):
         guessed = method.guess(source, data.fold.train.label, unlabelled, target.recording[once])

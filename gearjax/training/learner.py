@@ -1,6 +1,7 @@
 """The contract of fitting. `descent` meets it step by step, and `discriminant` in closed form."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -9,11 +10,13 @@ from jax.typing import ArrayLike
 
 from gearjax.config.sections import Settings
 from gearjax.inputs.augmentation import Strengths
-from gearjax.inputs.preprocess import Inputs
+from gearjax.inputs.preprocess import Inputs, chunks
 from gearjax.models import Network
+from gearjax.runtime.programs import Work
+from gearjax.training import ensemble
+from gearjax.training.ensemble import Inferred, Variables
+from gearjax.training.seeds import Seeds
 from gearjax.training.sources import Sources
-
-Variables = dict[str, Any]  # Flax's "params", and collections such as "batch_stats"
 
 
 class Hyper(NamedTuple):
@@ -57,7 +60,8 @@ class Progress(NamedTuple):
 class Trained(NamedTuple):
     variables: Variables  # arrays (members, ...)
     history: np.ndarray  # as in `Progress`
-    seconds: np.ndarray
+    seconds: np.ndarray  # (members,), without the time for compiling
+    validated: Inferred | None = None  # these variables' outputs on the validation set, if known
 
 
 class Job(NamedTuple):
@@ -66,8 +70,9 @@ class Job(NamedTuple):
     members: Sequence[Member]
     group: int  # how many members share one vmap
     sources: Sources
-    validation: Sequence[Inputs] = ()  # in chunks, of which the last is padded
+    validation: Inputs | None = None
     validation_labels: np.ndarray = np.zeros(0, int)
+    work: Work = "brief"
     resume: Progress | None = None
     last_epoch: int | None = None  # to stop early, after that many epochs
     save: Callable[[Progress], None] = lambda progress: None  # called now and then
@@ -86,10 +91,33 @@ class Learner(Protocol):
     def epochs(self) -> int:
         """The length of the history that it returns."""
 
+    def prepare(self, job: Job) -> list[Future]:
+        """Starts to compile what `fit` runs. Shapes can stand in for the job's arrays."""
+
     def fit(self, job: Job) -> Trained: ...
+
+    def steps(self, windows: int) -> int:
+        """How often its longest program's loop runs in all, for so many training windows."""
 
     def trace(self, member: Member, sources: Sources) -> list[jax.stages.Traced]:
         """The programs that `fit` runs for each member. Shapes can stand in for the arrays."""
+
+
+class Validation:
+    """A job's validation set, kept on the device."""
+
+    def __init__(self, network: Network, seeds: Seeds, job: Job) -> None:
+        self._network, self._seeds, self._labels = network, seeds, job.validation_labels
+        pieces = chunks(job.validation, ensemble.chunk_size()) if job.validation else ()
+        self._pieces = [seeds.share(x) for x in pieces]
+
+    def __call__(self, variables: list[Variables]) -> tuple[np.ndarray, Inferred | None]:
+        """Returns the loss and the accuracy (members, 2), NaN if it is empty, and the outputs."""
+        if not self._pieces:
+            return np.full((self._seeds.count, 2), np.nan), None
+        arguments = self._network, self._seeds, variables, self._pieces, len(self._labels)
+        outputs = ensemble.infer(*arguments, with_features=False)
+        return ensemble.softmax_scores(outputs.logits, self._labels), outputs
 
 
 def stacked(trees: Sequence[Any]) -> Any:

@@ -14,7 +14,8 @@ from jax.typing import ArrayLike
 
 from gearjax.config.sections import Train
 from gearjax.models.network import LASTING, LOSSES, Network, Outputs
-from gearjax.training import methods
+from gearjax.runtime import devices
+from gearjax.training import ensemble, methods
 from gearjax.training.learner import Hyper, Member, Variables, epoch_windows
 from gearjax.training.methods import Batch, Sizes, Step
 from gearjax.training.sources import Sources
@@ -26,6 +27,8 @@ class Recipe:
 
     network: Network
     train: Train  # with the keys that `Hyper` holds at their defaults
+    views: tuple[jax.ShapeDtypeStruct, ...]  # the network's inputs for one window
+    windows: int  # in the training set
     conditions: int = 1  # how many operating conditions the data has
 
 
@@ -52,14 +55,12 @@ class Draw(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=0)
-def initialise(recipe: Recipe, member: Member, sources: Sources) -> State:
+def initialise(recipe: Recipe, member: Member) -> State:
     """Draws the first weights of the network and of the training method."""
-    network, key, source = recipe.network, member.key(0), sources.labelled
-    draw = partial(source.windows.draw, jnp.zeros(1, "i4"), key, member.hyper.strengths)
-    views = jax.eval_shape(draw).views
+    network, key, views = recipe.network, member.key(0), recipe.views
     variables = meta.unbox(dict(network.lazy_init(key, views, mutable=LASTING)))
 
-    features = jax.eval_shape(network.apply, variables, views).features
+    features = ensemble.output_shapes(network, *views).features
     sizes = Sizes(
         tuple(x.shape[1] for x in features),
         network.classes,
@@ -69,7 +70,7 @@ def initialise(recipe: Recipe, member: Member, sources: Sources) -> State:
     )
     own = methods.make(recipe.train.method).init(jax.random.fold_in(key, 1), sizes)
     own_params, own_state = jax.tree.map(jnp.asarray, own)
-    optimizer = make_optimizer(recipe.train, member.hyper, len(source.label))
+    optimizer = make_optimizer(recipe.train, member.hyper, recipe.windows)
     moments = optimizer.init((variables["params"], own_params))
     return State(jnp.asarray(member.seed), variables, own_params, own_state, moments)
 
@@ -79,7 +80,7 @@ def train_epoch(
     recipe: Recipe, current: tuple[State, Hyper], sources: Sources, epoch: Array
 ) -> tuple[State, Array]:
     """One pass over the training set. Returns the new state, and its mean [loss, accuracy]."""
-    (state, hyper), windows = current, len(sources.labelled.label)
+    (state, hyper), windows = current, recipe.windows
     optimizer = make_optimizer(recipe.train, hyper, windows)
 
     def step(state: State, draw: Draw) -> tuple[State, Array]:
@@ -91,7 +92,8 @@ def train_epoch(
         return State(state.seed, variables, method_params, after.method_state, moments), sums
 
     each = draws(recipe.train, Member(state.seed, hyper), epoch, windows)
-    state, sums = lax.scan(step, state, each)
+    with devices.expecting_steps(len(each.indices) * recipe.train.epochs):
+        state, sums = lax.scan(step, state, each)
     return state, sums.sum(0) / epoch_windows(windows, recipe.train.min_epoch_windows)
 
 

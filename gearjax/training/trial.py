@@ -13,15 +13,19 @@ from gearjax.config.sections import Settings
 from gearjax.data.splits import Fold, Windows
 from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
-from gearjax.inputs.preprocess import Preprocess
+from gearjax.inputs.preprocess import Inputs, Preprocess
 from gearjax.inputs.windows import FoldData
 from gearjax.models import Network, build, layer_table
-from gearjax.runtime import tracing
+from gearjax.runtime import devices, tracing
+from gearjax.runtime.programs import Work
 from gearjax.training import ensemble
 from gearjax.training.descent import GradientDescent
 from gearjax.training.discriminant import ClosedForm
 from gearjax.training.learner import Hyper, Learner, Member
 from gearjax.training.sources import Prepared, Source, Sources
+
+# Bytes that a training would write if no operation were fused. Both stand for some seconds of work.
+_LONG_ON_A_CPU, _LONG = 2e10, 1e13
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +47,10 @@ class Trial:
 
     @cached_property
     def learner(self) -> Learner:
-        if self.settings.model.last_layer == "dense":
-            return GradientDescent.of(self.settings, self.network, len(self.data.conditions))
-        learnt = [x.name for x in self.layers if x.parameters and not x.name.startswith("logits")]
-        return ClosedForm.of(self.settings, self.network, learnt)
+        parts = self.settings, self.network, self.preprocess.shapes()
+        if self.settings.model.last_layer == "discriminant":
+            return ClosedForm.of(*parts)
+        return GradientDescent.of(*parts, len(self.fold.train), len(self.data.conditions))
 
     def member(self, seed: int) -> Member:
         return Member(np.int32(seed), Hyper.of(self.settings))
@@ -73,7 +77,9 @@ class Trial:
     def program(self) -> Hashable:
         """On one fold, trials with equal programs differ only in `Hyper` and train together."""
         augment, group = self.settings.augment, self.settings.train.seed_group
-        return self.preprocess, self.learner, augment.active, augment.crop, group
+        # A model that denoises has its perturbed windows made beforehand, for one set of strengths.
+        fixed = augment if self.preprocess.rank else (augment.active, augment.crop)
+        return self.preprocess, self.learner, fixed, group
 
     @cached_property
     def traced(self) -> list[ClosedJaxpr]:
@@ -81,19 +87,36 @@ class Trial:
         fix = "A plug-in must also run with train=True, and have a gradient."
         with blaming("The training cannot be traced", fix):
             programs = self.learner.trace(self.member(0), self.source_shapes())
-        return [*(x.jaxpr for x in programs), ensemble.traced(self.network, self.preprocess)[0]]
+        return [*(x.jaxpr for x in programs), *ensemble.traced(self.network, self.preprocess)]
 
     @property
     def operations(self) -> str:
         """A digest of all that is traced."""
         return tracing.operations(*self.traced)
 
-    def source_shapes(self) -> Sources:
+    @cached_property
+    def step_bytes(self) -> int:
+        """What one step of one seed would write if none of its operations were fused."""
+        return max(map(tracing.written_bytes, self.traced[:-2]))
+
+    def work(self, members: int) -> Work:
+        """Whether training so many members takes long enough to be worth a thorough compilation.
+
+        On a CPU the number of members does not count. A seed's numbers then never depend on which
+        others it is trained with, not even in their rounding.
+        """
+        written = self.step_bytes * self.learner.steps(len(self.fold.train))
+        is_long = written > _LONG_ON_A_CPU if devices.on_cpu() else members * written > _LONG
+        return "long" if is_long else "brief"
+
+    def source_shapes(self, kinds: Kinds | None = None) -> Sources:
         """The shapes of what `fit` draws its batches from."""
-        kinds = Kinds.of([self.settings.augment])
+        kinds = kinds or Kinds.of([self.settings.augment])
 
         def source(windows: Windows) -> Source:
-            drawn: Augmented | Prepared = Prepared.shapes(self.preprocess, len(windows))
+            drawn: Augmented | Prepared = Prepared(
+                Inputs.shapes(self.preprocess.shapes(), len(windows))
+            )
             if self.settings.augment.active:
                 drawn = Augmented.shapes(self.data, windows, self.preprocess, kinds)
             labels: Any = jax.ShapeDtypeStruct((len(windows),), "i4")

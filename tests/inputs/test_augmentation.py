@@ -2,9 +2,13 @@ import jax
 import numpy as np
 import pytest
 
+from gearjax.config import dotted, variants
 from gearjax.config.sections import Augment, ModelSection
+from gearjax.experiment import plan
+from gearjax.inputs import preprocess
 from gearjax.inputs.augmentation import Augmented, Kinds, Strengths
 from gearjax.inputs.preprocess import Preprocess, Scalers
+from gearjax.training import fit
 
 
 def drawn(samples, indices, kinds=None, **options):
@@ -14,7 +18,7 @@ def drawn(samples, indices, kinds=None, **options):
     starts, blocks = np.array([0, 236, 300]), np.array([[0, 300], [0, 300], [300, 364]])
     noise = np.random.default_rng(1).normal(size=9999)
     steps, kinds = Preprocess((0, 1), 64, None, ModelSection().views), kinds or Kinds.of([augment])
-    source = Augmented(steps, kinds, samples, starts, blocks, noise, scalers)
+    source = Augmented(steps, kinds, 0, samples, starts, blocks, noise, scalers)
     inputs = jax.jit(Augmented.draw)(source, indices, jax.random.key(0), Strengths.of(augment))
     windows = np.asarray(inputs.views[0][..., 0])
     np.testing.assert_array_equal(inputs.present, windows.any(-1))
@@ -57,3 +61,21 @@ def test_a_kind_of_strength_zero_changes_nothing(random):
     alone = drawn(samples, indices, crop=True)
     among_others = drawn(samples, indices, Kinds(True, True, True, True), crop=True)
     np.testing.assert_allclose(among_others, alone, atol=1e-6)
+
+
+def test_a_model_that_denoises_draws_from_copies_that_were_denoised_once(tiny, monkeypatch):
+    study = tiny(denoise__rank=4, augment__noise=1, augment__snr_db=[0, 0], augment__gain_db=6)
+    (trial,) = plan.make(variants.resolve(dotted.checked(study))).trials.values()
+    seen, scalers = [], trial.preprocess.neutral_scalers()
+    monkeypatch.setattr(preprocess, "hankel_denoise", lambda x, rank: seen.append(x) or np.sign(x))
+    source = fit.make_sources([trial], scalers).labelled.windows
+    assert jax.tree.map(np.shape, source) == jax.tree.map(
+        np.shape, trial.source_shapes().labelled.windows
+    )
+
+    (noisy,), clean = seen, trial.preprocess.centre(trial.data.raw(trial.fold.train))
+    assert (noisy - clean.repeat(4, 0)).var() == pytest.approx(clean.var(), rel=0.05)
+    draw = jax.jit(source.draw)(np.full(200, 7), jax.random.key(0), trial.member(0).hyper.strengths)
+    windows = np.asarray(draw.views[0][..., 0])
+    assert {x.tobytes() for x in np.sign(windows)} == {x.tobytes() for x in np.sign(noisy[28:32])}
+    assert np.abs(windows).max() > 1.9 and len(seen) == 1

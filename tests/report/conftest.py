@@ -36,6 +36,7 @@ def rewrite():
     def change(run, index, settings, **fields):
         entry = run.manifest.entries[index]
         changed = dotted.changed(entry.settings, settings)
+        run._finished.clear()
         run.manifest.entries[index] = entry.model_copy(update={"settings": changed} | fields)
 
     return change
@@ -52,6 +53,7 @@ def rescore():
         scores.metrics.update({name: np.array(x, float) for name, x in metrics.items()})
         test = test or next(iter(entry.tests))
         model.blocks[0].save_scores(entry.head, entry.tests.setdefault(test, test), scores)
+        run._finished.clear()
 
     return change
 

@@ -67,7 +67,7 @@ def test_finished_variants_are_not_trained_again(tiny, copy, monkeypatch):
 
 def test_a_full_disk_leaves_earlier_results_whole(tiny, tmp_path, monkeypatch):
     study, fsync = tiny(), os.fsync
-    study.variants = {"first": {}, "second": {"model.classifier": "svc"}}
+    study.variants = {"first": {}, "second": {"model.hidden": 4}}
 
     def until_full(descriptor):
         if (tmp_path / "results.csv").exists():

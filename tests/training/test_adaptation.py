@@ -64,7 +64,7 @@ def test_all_pairs_share_one_compilation(crop):
     programs = []
     changes = {"augment.crop": crop, "test.protocols": ["transfer", "transfer_healthy"]}
     for trial in trials(recordings(), changes | {"train.method": "mmd", "model.hidden": 2}):
-        scalers = trial.preprocess.fit(trial.data.split(trial.preprocess, "train"))
+        scalers = trial.data.scalers(trial.preprocess)
         leaves, structure = jax.tree.flatten(fit.make_sources([trial], scalers))
         programs.append((trial.learner, structure, *((x.shape, x.dtype) for x in leaves)))
     assert (len(programs), len(set(programs))) == (4, 1)

@@ -21,8 +21,10 @@ from gearjax.training.sources import Prepared, Source, Sources
 def solved(changes, sources, sensors=1):
     settings = dotted.checked({"model.last_layer": "discriminant"} | changes)
     network = build.network(settings, sensors, classes=2)
+    one = np.zeros(1, "i4"), jax.random.key(0), Hyper.of(settings).strengths
+    views = jax.eval_shape(sources.labelled.windows.draw, *one).views
     members = [Member(np.int32(seed), Hyper.of(settings)) for seed in (0, 1)]
-    trained = discriminant.ClosedForm.of(settings, network, []).fit(Job(members, 1, sources))
+    trained = discriminant.ClosedForm.of(settings, network, views).fit(Job(members, 1, sources))
     return partial(network.apply, jax.tree.map(lambda x: x[1], trained.variables)), trained
 
 
@@ -77,13 +79,15 @@ def test_each_lost_sensor_has_weights_that_leave_it_out(random):
     drawn = Augmented(
         Preprocess.of(settings, ["a", "b"]),
         Kinds.of([settings.augment]),
+        0,
         samples,
         starts,
         4000 * np.stack([labels, labels + 1], 1),
         np.zeros(99),
-        Scalers(np.ones((2, 1)), [0.0], [1.0]),
+        Scalers(np.ones((2, 1)), [np.zeros(1)], [np.ones(1)]),
     )
-    apply, _ = solved(changes, Sources(Source(drawn, labels, 0 * labels)), sensors=2)
+    sources = jax.device_put(Sources(Source(drawn, labels, 0 * labels)))
+    apply, _ = solved(changes, sources, sensors=2)
     windows = samples.reshape(2, -1, 80)[..., :64].swapaxes(0, 1)
     for live in ([1, 1], [0, 1], [1, 0]):
         inputs = drawn.preprocess.inputs(drawn.scalers, windows * np.array(live)[:, None])

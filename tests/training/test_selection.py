@@ -35,6 +35,7 @@ def test_validation_scores_are_those_of_the_variants_own_head(tiny):
     _, scores = validate(fitted, fit_head(fitted, trial.settings.head))
     np.testing.assert_allclose(scores["validation_loss"], fitted.history[:, -1, 2], rtol=1e-5)
     object.__setattr__(trial.data.fold, "test", trial.data.fold.validation)
+    trial.data.forget()
     as_test = evaluate(fitted, tests.Test("validation")).metrics
     np.testing.assert_allclose(scores["validation_accuracy"], as_test["accuracy"])
     assert (as_test["accuracy"] != as_test["softmax_accuracy"]).any()

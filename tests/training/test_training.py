@@ -34,7 +34,8 @@ HYPER = Hyper.of(SETTINGS)
 
 def learner(**changes):
     settings = dotted.changed(SETTINGS, {f"train.{key}": x for key, x in changes.items()})
-    return GradientDescent.of(settings, build.network(settings, sensors=1, classes=3))
+    views = (jax.ShapeDtypeStruct((1, 1, 32, 1), "f4"),)
+    return GradientDescent.of(settings, build.network(settings, sensors=1, classes=3), views, 37)
 
 
 @pytest.fixture(scope="module")
