@@ -24,8 +24,8 @@ def main() -> None:
     for entry in work.entries:
         trial = work.trials[entry.trial]
         steps, fold = trial.preprocess, trial.data.fold
-        train = trial.data.split(steps, "train")
-        deviation = steps.fit(train).deviation
+        train = trial.data.denoised(steps, "train")
+        deviation = trial.data.scalers(steps).deviation
         for seed in range(flags.seeds):
             model = MiniRocketClassifier(random_state=seed, n_jobs=devices.cores())
             model.fit(train / deviation, fold.train.label)

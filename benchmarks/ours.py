@@ -57,7 +57,7 @@ def training_task(study: str, seeds: int, count: int | None = None, **typed: str
     labels = trial.data.fold.train.label
     kept = np.linspace(0, len(labels) - 1, count or len(labels)).round().astype(int)
     windows = _training_windows(trial)[kept]
-    inputs = jax.jit(trial.preprocess.inputs)(trial.preprocess.fit(windows), windows).views
+    inputs = trial.preprocess.fit(windows)[1].views
     weights = jax.eval_shape(trial.network.init, jax.random.key(0), inputs)["params"]
     random = np.random.default_rng(0)
     return {
@@ -90,17 +90,17 @@ def logits(task: Task, network: Network) -> np.ndarray:
 def train(task: Task, share: Share) -> Entry:
     precision = {"train.precision": str(task.get("precision", "float32"))}
     trial, labels = first_trial(str(task["study"]), "simulated", **precision), task["labels"]
-    recipe = trial.learner.recipe
+    recipe, count = trial.learner.recipe, int(task["seeds"])
     inputs = Inputs(_views(task), np.ones(task["input0"].shape[:2], bool))
-    sources = Sources(Source(Prepared(inputs), labels, 0 * labels))
-    seeds = Seeds(int(task["seeds"]), fit.group_size(trial))
-    members = seeds.scatter(stacked([trial.member(seed) for seed in range(seeds.count)]))
-    sources, hypers = seeds.share(sources), [own for _, own in members]
-    states = seeds.map(step.initialise, recipe, members, sources, once=True)
+    seeds = Seeds(count, fit.group_size(trial), trial.work(count))
+    sources = seeds.share(Sources(Source(Prepared(inputs), labels, 0 * labels)))
+    members = seeds.scatter(stacked([trial.member(seed) for seed in range(count)]))
+    states = seeds.map(seeds.program(step.initialise, recipe), members)
+    program = seeds.program(step.train_epoch, recipe, may_spread=True)
 
     def epoch() -> None:
-        current = list(zip(states, hypers, strict=True))
-        stepped = seeds.map(step.train_epoch, recipe, current, sources, np.int32(0))
+        current = [(state, member.hyper) for state, member in zip(states, members, strict=True)]
+        stepped = seeds.map(program, current, sources, np.int32(0))
         states[:] = [state for state, _ in jax.block_until_ready(stepped)]
 
     return logits(task, trial.network), epoch

@@ -3,6 +3,8 @@
 import flax.linen as nn
 from jax import Array
 
+from gearjax import models
+
 
 class SmallResNet(nn.Module):
     width: int = 16
@@ -19,3 +21,7 @@ class SmallResNet(nn.Module):
         for _ in range(3):
             x = nn.relu(x + layer(nn.relu(layer(x, 3)), 3))
         return x.mean(range(1, axes + 1))
+
+
+class ResNet(models.ResNet):
+    """The built-in network as a user's code, so that a race shows only what a plug-in costs."""

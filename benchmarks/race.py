@@ -23,7 +23,7 @@ _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"], "1"
 )
 # Peers gain when glibc keeps freed memory. gearjax runs with no settings at all.
-_KEEP_MEMORY = dict.fromkeys(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"], str(2**31))
+KEEP_MEMORY = dict.fromkeys(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"], str(2**31))
 
 
 class Contender(NamedTuple):
@@ -133,7 +133,7 @@ def _start(
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # where set, they slow SciPy
         environment.pop(name, None)
     environment |= _ONE_THREAD if contender.per_core else {}
-    environment |= {} if contender.name.startswith("gearjax") else _KEEP_MEMORY
+    environment |= {} if contender.name.startswith("gearjax") else KEEP_MEMORY
     command = [sys.executable, "-m", "benchmarks.worker", contender.target, str(file), answer]
     pipes: dict[str, Any] = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     return [

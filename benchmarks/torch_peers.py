@@ -27,7 +27,7 @@ def graphs(task: Task, share: Share) -> Entry:
     """Each seed's step as a CUDA graph on a stream of its own, so that the seeds overlap."""
     seeds, batch = int(task["seeds"]), int(task["batch"])
     streams = [torch.cuda.Stream() for _ in range(seeds)]
-    steps = [_captured(_stepper(task), (batch,), stream) for stream in streams]
+    steps = [captured(_stepper(task), (batch,), stream) for stream in streams]
 
     def step_all(batches: torch.Tensor) -> None:
         for step, own in zip(steps, batches, strict=True):
@@ -39,7 +39,7 @@ def graphs(task: Task, share: Share) -> Entry:
 def vmapped_graph(task: Task, share: Share) -> Entry:
     """All seeds at once through `torch.func.vmap`, with the step replayed as one CUDA graph."""
     seeds, batch = int(task["seeds"]), int(task["batch"])
-    step = _captured(_stepper(task, seeds), (seeds, batch), torch.cuda.Stream())
+    step = captured(_stepper(task, seeds), (seeds, batch), torch.cuda.Stream())
     return _answer(task, mapped=True), lambda: _epochs(task, [step], (seeds,))
 
 
@@ -168,7 +168,7 @@ def _stepper(task: Task, seeds: int = 0) -> Step:
     return step
 
 
-def _captured(step: Step, shape: tuple[int, ...], stream: torch.cuda.Stream) -> Step:
+def captured(step: Step, shape: tuple[int, ...], stream: torch.cuda.Stream) -> Step:
     """The step as a CUDA graph, for batches of indices of up to that shape."""
     indices, graph = torch.zeros(shape, dtype=torch.long, device=DEVICE), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
@@ -189,12 +189,12 @@ def _captured(step: Step, shape: tuple[int, ...], stream: torch.cuda.Stream) -> 
 def _epochs(task: Task, steps: list[Step], seed_axis: tuple[int, ...] = ()) -> None:
     for step in steps:
         order = torch.rand(*seed_axis, len(task["labels"]), device=DEVICE).argsort()
-        _wait()  # other streams read the order
+        wait()  # other streams read the order
         for batch in order.split(int(task["batch"]), -1):
             step(batch)
-        _wait()
+        wait()
 
 
-def _wait() -> None:
+def wait() -> None:
     if DEVICE == "cuda":
         torch.cuda.synchronize()

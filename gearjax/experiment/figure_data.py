@@ -7,16 +7,16 @@ from typing import Any
 import jax
 import numpy as np
 from scipy.linalg import hankel, svdvals
-from threadpoolctl import threadpool_limits
 
 from gearjax import signal
+from gearjax.evaluation import tsne
 from gearjax.inputs.preprocess import Inputs, Preprocess, chunks
 from gearjax.models import Network, layer_table
 from gearjax.runs import files
 from gearjax.runs.records import Card
 from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
-from gearjax.runtime import devices, programs
+from gearjax.runtime import programs
 from gearjax.training.ensemble import Ensemble
 from gearjax.training.fit import Fitted
 from gearjax.training.trial import Trial
@@ -118,15 +118,13 @@ def _maps(trial: Trial, ensemble: Ensemble) -> dict[str, np.ndarray]:
     return dict(
         stages=np.array(names),
         map_sensors=np.array(sensors),
-        maps=np.stack(_embedded(activations)),
+        maps=np.stack([tsne.embed(x) for x in activations]),
         map_labels=points.label,
     )
 
 
 def _prepare_maps(trial: Trial) -> None:
-    """Imports and compiles what `_maps` needs."""
-    import sklearn.manifold  # noqa: F401
-
+    """Starts to compile what `_maps` runs."""
     views = trial.preprocess.shapes()
     shapes = layer_table.variable_shapes(trial.network, *views), Inputs.shapes(views, _POINTS)
     programs.of(_stages, trial.network, work="once").prepare(*shapes)
@@ -148,23 +146,3 @@ def _by_sensor(trial: Trial, name: str, stage: np.ndarray, inputs: Inputs) -> di
     if name == "encoder" and model.fusion_level != "data" and len(model.views) == 1:
         return dict(zip(sensors, np.split(stage, len(sensors), 1), strict=True))
     return {-1: stage}
-
-
-def _embedded(activations: list[np.ndarray]) -> list[np.ndarray]:
-    """(windows, 2) for each (windows, values)."""
-    from sklearn.manifold import TSNE
-    from sklearn.metrics import euclidean_distances
-
-    def embed(values: np.ndarray) -> np.ndarray:
-        tsne = TSNE(
-            perplexity=min(30, (len(values) - 1) / 3),
-            max_iter=400,
-            angle=0.8,
-            metric="precomputed",
-            init="random",
-            random_state=0,
-        )
-        with threadpool_limits(1, "openmp"):
-            return tsne.fit_transform(euclidean_distances(values))
-
-    return devices.in_threads(embed, activations)

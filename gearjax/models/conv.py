@@ -6,6 +6,8 @@ spans a whole pooling window, so one product gives every member of the window. A
 """
 
 import itertools
+from functools import partial
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -33,13 +35,19 @@ class ConvPool(nn.Module):
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape, "f4")
         bias = self.param("bias", nn.initializers.zeros, (self.features,), "f4")
 
-        patches = fence(self._patches(fence(x)))
-        weights = self._shifted_kernels(kernel)
-        members = product(weights, patches.reshape(weights.shape[1], -1))
-        members = members.reshape(self.pool**axes, self.features, -1)
+        members = _members(Pooling(self.kernel, self.stride, self.pool), x, kernel)
         if self.batch_norm:
             members = nn.BatchNorm(not train, axis=1, momentum=0.9, use_bias=False)(members)
-        return pool_relu(members, bias).reshape(self.features, *patches.shape[-axes - 1 :])
+        lengths = [-(-length // self.stride) // self.pool for length in x.shape[1:-1]]
+        return _pooled(members, bias).reshape(self.features, *lengths, x.shape[-1])
+
+
+class Pooling(NamedTuple):
+    """The sizes of a convolution and of the pooling after it, in samples along each axis."""
+
+    kernel: int
+    stride: int
+    pool: int
 
     @property
     def _hop(self) -> int:
@@ -51,7 +59,7 @@ class ConvPool(nn.Module):
         """How many blocks of `_hop` samples one pooling window reads."""
         return 1 + -(-(self.kernel - self.stride) // self._hop)
 
-    def _patches(self, x: Array) -> Array:
+    def patches(self, x: Array) -> Array:
         """(blocks, *[hop] * axes, channels, *pooled space, batch): what each window reads."""
         axes, counts, padding, blocked = x.ndim - 2, [], [], []
         for length in x.shape[1:-1]:
@@ -75,7 +83,7 @@ class ConvPool(nn.Module):
             ]
         )
 
-    def _shifted_kernels(self, kernel: Array) -> Array:
+    def shifted_kernels(self, kernel: Array) -> Array:
         """The kernel at each place in a pooling window: (members * features, patch size)."""
         axes, slack = kernel.ndim - 2, self._blocks * self._hop - self.kernel
         shifted = jnp.stack(
@@ -86,7 +94,18 @@ class ConvPool(nn.Module):
         )
         shifted = shifted.reshape(-1, *(self._blocks, self._hop) * axes, *kernel.shape[-2:])
         shifted = jnp.moveaxis(shifted, [-1, *range(1, 2 * axes, 2)], range(1, axes + 2))
-        return shifted.reshape(len(shifted) * self.features, -1)
+        return shifted.reshape(len(shifted) * kernel.shape[-1], -1)
+
+
+@partial(jax.jit, static_argnums=0)
+def _members(sizes: Pooling, x: Array, kernel: Array) -> Array:
+    """The convolution's outputs as (members of a pooling window, features, windows * batch).
+
+    It is jitted so that all layers of one shape, in all of a study's variants, are traced once.
+    """
+    patches, weights = fence(sizes.patches(fence(x))), sizes.shifted_kernels(kernel)
+    members = product(weights, patches.reshape(weights.shape[1], -1))
+    return members.reshape(sizes.pool ** (x.ndim - 2), kernel.shape[-1], -1)
 
 
 @jax.custom_vjp
@@ -129,3 +148,4 @@ def _pool_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, 
 
 
 pool_relu.defvjp(_pool_forward, _pool_backward)
+_pooled = jax.jit(pool_relu)

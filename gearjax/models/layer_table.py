@@ -12,6 +12,7 @@ from gearjax.models.network import LASTING, Network
 from gearjax.runtime import tracing
 
 Path = tuple[str, ...]
+_KEY = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
 
 
 class Layer(NamedTuple):
@@ -23,7 +24,14 @@ class Layer(NamedTuple):
 
 def variable_shapes(network: Network, *views: jax.ShapeDtypeStruct) -> dict[str, Any]:
     """The shapes of one seed's weights and running statistics."""
-    return _traced(network, *views)[1]
+    return _traced(network, *views)[1].eval_shape(_KEY)
+
+
+def first_variables(
+    network: Network, key: jax.Array, *views: jax.ShapeDtypeStruct
+) -> dict[str, Any]:
+    """Draws one seed's first weights and running statistics."""
+    return _traced(network, *views)[1](key)
 
 
 def trace(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Layer, ...]:
@@ -53,10 +61,9 @@ def _traced(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[tuple[Layer
         "Check the model's parts: encoders and temporal layers are called as module(x, train=...), "
         "and a fusion as module(branches, present, train=...)."
     )
+    initialise = jax.jit(lambda key: dict(nn.unbox(network.lazy_init(key, views, mutable=LASTING))))
     with blaming("The model does not fit its input", fix), nn.intercept_methods(record):
-        variables = jax.eval_shape(
-            lambda *x: nn.unbox(network.init(*x, mutable=LASTING)), jax.random.key(0), views
-        )
+        variables = initialise.eval_shape(_KEY)
     counts = dict.fromkeys(called, 0)
     for keys, array in jax.tree.leaves_with_path(variables["params"]):
         path = tuple(key.key for key in keys[:2])
@@ -70,4 +77,4 @@ def _traced(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[tuple[Layer
         joins_nothing = layer.kind == "Concatenate" and len(towers) == len(network.branches)
         if counts[path] or not (repeats or joins_nothing):
             layers.append(layer._replace(parameters=counts[path]))
-    return tuple(layers), dict(variables)
+    return tuple(layers), initialise

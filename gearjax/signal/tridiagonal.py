@@ -76,7 +76,7 @@ def eigenvectors(diagonal: Array, coupling: Array, values: Array) -> Array:
     def grow(entry: Array, ratio: Array) -> tuple[Array, Array]:
         return entry * ratio, entry * ratio
 
-    unroll = 1 if devices.on_cpu() else 16
+    unroll = 1 if devices.on_cpu() else 4
     ones = jnp.ones((2, *values.shape), "f4")
     before = jnp.roll(coupling, 1, 0)
     rows = both_ways(diagonal, diagonal), both_ways(before, coupling)

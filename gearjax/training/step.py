@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from flax.core import DenyList, meta
+from flax.core import DenyList
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from gearjax.config.sections import Train
-from gearjax.models.network import LASTING, LOSSES, Network, Outputs
+from gearjax.models import layer_table
+from gearjax.models.network import LOSSES, Network, Outputs
 from gearjax.runtime import devices
 from gearjax.training import ensemble, methods
 from gearjax.training.learner import Hyper, Member, Variables, epoch_windows
@@ -58,7 +59,7 @@ class Draw(NamedTuple):
 def initialise(recipe: Recipe, member: Member) -> State:
     """Draws the first weights of the network and of the training method."""
     network, key, views = recipe.network, member.key(0), recipe.views
-    variables = meta.unbox(dict(network.lazy_init(key, views, mutable=LASTING)))
+    variables = layer_table.first_variables(network, key, *views)
 
     features = ensemble.output_shapes(network, *views).features
     sizes = Sizes(

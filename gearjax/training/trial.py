@@ -25,7 +25,7 @@ from gearjax.training.learner import Hyper, Learner, Member
 from gearjax.training.sources import Prepared, Source, Sources
 
 # Bytes that a training would write if no operation were fused. Both stand for some seconds of work.
-_LONG_ON_A_CPU, _LONG = 2e10, 1e13
+_LONG_ON_A_CPU, _LONG = 4e9, 5e13
 
 
 @dataclass(frozen=True, eq=False)
