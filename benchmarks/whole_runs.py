@@ -46,7 +46,7 @@ def paper(study: str, seeds: int, epochs: int) -> Iterator[Command]:
 def ablation(seeds: int, epochs: int, earlier: Path | None) -> Iterator[Command]:
     """The seven variants with the papers' own settings, which earlier releases have too."""
     changes = f"--config.seeds={seeds}", f"--config.train.epochs={epochs}"
-    yield from cold_and_warm("gearjax", "ablation_fusion_level", *changes)
+    yield from cold_and_warm("gearjax", "ablation_fusion_level_papers", *changes)
     if earlier:
         source = str(earlier.resolve())
         yield from cold_and_warm(earlier.name, "ablation_fusion_level", *changes, PYTHONPATH=source)

@@ -11,6 +11,7 @@ from gearjax.config import load_config, sweep
 def get_config(dataset: str = "simulated") -> ConfigDict:
     config = load_config("fusion", dataset)
     config.name = "ablation_denoising"
+    config.goal = "compare"
     config.variants = sweep(
         {"denoise.rank": (80, "off", "auto"), "model.classifier": ("svc", "softmax")}
     )

@@ -11,6 +11,7 @@ from gearjax.config import load_config
 def get_config(dataset: str = "simulated") -> ConfigDict:
     config = load_config("pcnn_gru", dataset)
     config.name = "ablation_fusion_method"
+    config.goal = "compare"
     config.data.min_sensors = 2
     config.test.protocols = ("clean", "sensor_lost", "sensor_noisy")
     config.test.snr_db = (0,)

@@ -11,6 +11,7 @@ from gearjax.config import load_config, method_of
 def get_config(dataset: str = "simulated") -> ConfigDict:
     config = load_config("robust", dataset)
     config.name = "ablation_robust"
+    config.goal = "compare"
     config.test.protocols = ("supported",)
     config.test.snr_db = (-4, 0)
     wdcnn = method_of("wdcnn", config)

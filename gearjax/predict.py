@@ -17,7 +17,7 @@ def main() -> int:
     )
     add = parser.add_argument
     add("run", metavar="RUN_DIR")
-    add("files", metavar="FILE", nargs="+")
+    add("files", metavar="FILE", nargs="+", help="or a file a sensor, as in vib=a.csv,amps=b.csv")
     add("--json", action="store_true", help="print a list of objects, one for each file")
     add("--windows", action="store_true", help="also give each window's class")
     add("--explain", type=Path, metavar="DIR", help="write a page of evidence for each file")
@@ -39,30 +39,41 @@ def main() -> int:
     add("--label-column", metavar="NAME", help="its name or position, or None if there is none")
     add("--decimal", choices=["auto", ".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="of text files, such as cp1252 (default: utf-8)")
+    add("--speed", type=float, metavar="HZ", help="of the shaft, in turns a second")
+    add("--speed-column", metavar="NAME", help="the files' tachometer, or their column of r/min")
+    add("--pulses-per-turn", metavar="N", help="of that tachometer")
+    add("--orders", metavar="NAME=ORDER,...", help="the machine's, as in inner=5.415,outer=3.585")
+    add(
+        "--condition", metavar="NAME", help="the operating condition, as the training data names it"
+    )
+    add("--side", default="", metavar="NAME=VALUE,...", help="side inputs that the files lack")
     flags = parser.parse_intermixed_args()
     sensors = [int(x) if x.strip().isdecimal() else x for x in flags.sensors.split(",") if x]
 
     compilations.cache()
     from gearjax import diagnosis
     from gearjax.config import dotted
+    from gearjax.config.sections import ReadOptions
 
     model = diagnosis.load(flags.run, flags.variant)
     options: Any = dict(sample_rate=flags.sample_rate, sensors=sensors, seed=flags.seed)
-    for name in ("layout", "label_column", "decimal", "encoding"):
-        if (typed := getattr(flags, name)) is not None:
+    options |= dict(speed=flags.speed, condition=flags.condition, side=_pairs(flags.side))
+    for name in ReadOptions.model_fields.keys() - options.keys():
+        if (typed := getattr(flags, name, None)) is not None:
             options[name] = dotted.parse(f"data.{name}", typed)
     verdicts: list[dict[str, Any]] = []
     code = 0
     for file, name in zip(flags.files, _page_names(flags.files), strict=True):
         try:
+            source = _pairs(file) if "=" in file and not Path(file).exists() else file
             if flags.explain:
                 from gearjax.report import verdict_page  # Matplotlib is slow to import
 
-                explained = model.explain(file, **options)
+                explained = model.explain(source, **options)
                 verdict_page.write(explained, file, flags.explain / name)
                 found = explained.diagnosis
             else:
-                found = model.predict(file, **options)
+                found = model.predict(source, **options)
         except InputError as error:
             code = cli.complain(error, 2)
             verdicts.append(dict(file=file, label=None, error=str(error)))
@@ -78,6 +89,13 @@ def main() -> int:
     if flags.json:
         print(json.dumps(verdicts, indent=1))
     return code
+
+
+def _pairs(text: str) -> dict[str, str]:
+    parts = [part.partition("=") for part in text.split(",") if part]
+    if not all(name and value for name, _, value in parts):
+        raise InputError(f"{text} is no list of NAME=VALUE. Write it as in load=3,oil=60.")
+    return {name.strip(): value.strip() for name, _, value in parts}
 
 
 def _page_names(files: list[str]) -> list[str]:

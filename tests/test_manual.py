@@ -58,7 +58,7 @@ def test_the_python_example_names_the_fault_and_exports_it(tmp_path, monkeypatch
 def outputs_of_config(study, sensors, random):
     """Random weights and inputs for a bundled study's network, and its outputs for them."""
     settings = dotted.checked(gearjax.load_config(study))
-    network, steps = build.network(settings, len(sensors), 4), Preprocess.of(settings, sensors)
+    network, steps = build.network(settings, sensors, 4), Preprocess.of(settings, sensors)
     views = [random.normal(size=(3, *x.shape[1:])).astype("f4") for x in steps.shapes()]
     shapes = jax.eval_shape(network.init, jax.random.key(0), views)
     variables = jax.tree.map(lambda x: random.normal(0, 0.1, x.shape).astype("f4"), shapes)

@@ -31,7 +31,11 @@ def one_epoch(target=False, **changes):
     changes = {key.replace("__", "."): x for key, x in changes.items()}
     settings = dotted.checked({"train.batch_size": 4, "train.epochs": 1} | changes)
     recipe = GradientDescent.of(
-        settings, build.network(settings, 1, 2), (jax.ShapeDtypeStruct((1, 1, 4, 1), "f4"),), 8, 3
+        settings,
+        build.network(settings, ["a"], 2),
+        (jax.ShapeDtypeStruct((1, 1, 4, 1), "f4"),),
+        8,
+        3,
     ).recipe
     hyper = Hyper.of(settings)
     inputs = Inputs((jnp.arange(32.0).reshape(8, 1, 4, 1) / 32,), jnp.ones((8, 1), bool))

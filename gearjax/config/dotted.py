@@ -14,7 +14,7 @@ from gearjax.errors import InputError, suggest
 
 FIELDS: dict[str, FieldInfo] = dict(keys())
 SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
-_TEXT_KEYS = ("name", "reference", "data.root")
+_TEXT_KEYS = ("name", "reference", "match_parameters", "data.root")
 
 
 def flatten(config: Any) -> dict[str, Any]:

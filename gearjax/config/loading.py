@@ -13,11 +13,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from gearjax.config import dotted, paths
-from gearjax.config.sections import Settings
+from gearjax.config.sections import METHOD_KEYS, Settings
 from gearjax.errors import InputError, blaming, suggest
 
 MANIFEST = "run.json"
-_METHOD = ("denoise.", "model.", "svc.", "train.", "augment.")
 
 
 def default_config(
@@ -51,10 +50,16 @@ def load_config(spec: str | Path, dataset: str | None = None) -> ConfigDict:
         return _run(path)["get_config"](*[dataset] if dataset else [])
 
 
+def is_config(spec: str) -> bool:
+    """Whether a text is something that `load_config` takes, and not the name of a dataset."""
+    is_file = re.search(r"\.py(:|$)", spec) or Path(spec, MANIFEST).is_file()
+    return bool(is_file) or spec.partition(":")[0] in _studies()
+
+
 def method_of(study: str, base: ConfigDict) -> dict[str, Any]:
     """The variant of `base` that has another study's method: all but its data and its tests."""
     ours, theirs = dotted.flatten(base), dotted.flatten(load_config(study))
-    return {key: x for key, x in theirs.items() if key.startswith(_METHOD) and x != ours[key]}
+    return {key: x for key, x in theirs.items() if key.startswith(METHOD_KEYS) and x != ours[key]}
 
 
 def _run(path: Path) -> dict[str, Any]:

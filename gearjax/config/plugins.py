@@ -8,6 +8,7 @@ import numbers
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,13 @@ class Part:
 
     def takes(self, argument: str) -> bool:
         return argument in inspect.signature(resolve(self.path)).parameters
+
+    def missing_arguments(self) -> set[str]:
+        """The parameters that have neither a default nor a value in the config."""
+        with suppress(ValueError):  # some compiled functions have no signature
+            parameters = inspect.signature(resolve(self.path)).parameters.values()
+            return {x.name for x in parameters if x.default is x.empty} - self.arguments.keys()
+        return set()
 
     def call(self, *given: Any, **more: Any) -> Any:
         """Calls the code with `given`, then its own arguments."""

@@ -46,3 +46,25 @@ BelowOne = Annotated[float, Field(ge=0, lt=1, description="a number from 0 to be
 Chance = Annotated[float, between(0, 1)]
 Decibels = Annotated[float, between(-60, 100)]
 Sensors = Annotated[tuple[str | int, ...], MANY, wanted("names, or positions from 0")]
+Flag = Annotated[bool, wanted("True or False")]
+
+
+def _order_pairs(value: Any) -> tuple[tuple[str, float], ...]:
+    """From a dict, or from text such as "inner=5.4,outer=3.6". Pairs can be hashed."""
+    texts = value.split(",") if isinstance(value, str) else value or {}
+    try:
+        named = texts if isinstance(texts, dict) else dict(x.split("=") for x in texts)
+        pairs = tuple((name.strip(), float(order)) for name, order in named.items())
+    except (TypeError, AttributeError) as error:
+        raise ValueError from error
+    if not all(0 < order < 1e6 for _, order in pairs):
+        raise ValueError
+    return pairs
+
+
+Orders = Annotated[
+    Any,
+    PlainValidator(_order_pairs),
+    PlainSerializer(dict),
+    wanted("a dict of name: events a turn, or text such as inner=5.415,outer=3.585"),
+]

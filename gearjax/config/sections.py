@@ -16,7 +16,9 @@ from gearjax.config.rules import (
     Chance,
     Count,
     Decibels,
+    Flag,
     NotNegative,
+    Orders,
     Positive,
     Section,
     Sensors,
@@ -60,6 +62,10 @@ VIEWS = _in(
     "signature",
     "wavelet_packets",
     "band_energies",
+    "scalogram",
+    "order_spectrum",
+    "envelope_order_spectrum",
+    "order_evidence",
 )
 # These join the towers' decisions, and so leave the training as it is.
 RULES = _in("gearjax.evaluation.decisions", "mean", "product", "dempster_shafer")
@@ -67,6 +73,8 @@ FUSIONS = {
     "concatenate": "gearjax.models.fusions:Concatenate",
     "gating": "gearjax.models.fusions:Gating",
     "attention": "gearjax.models.fusions:Attention",
+    "cross_attention": "gearjax.models.fusions:CrossAttention",
+    "graph": "gearjax.models.fusions:Graph",
     **RULES,
 }
 HEADS = {"softmax": "gearjax.evaluation.heads:Softmax", "svc": "gearjax.evaluation.svc:Svc"}
@@ -89,9 +97,12 @@ PROTOCOLS = _in(
     "transfer",
     "transfer_healthy",
     "unseen_fault",
+    "unseen_machine",
     "supported",
 )
 TESTS = _in("gearjax.evaluation.tests", "noise", "sensor_lost", "sensor_noisy")
+
+METHOD_KEYS = ("denoise.", "model.", "svc.", "train.", "augment.")  # all but the data and the tests
 
 Window = Annotated[int, whole(limits.MIN_WINDOW, limits.MAX_WINDOW)]
 SeedCount = Annotated[int, whole(1, limits.MAX_SEEDS)]
@@ -110,13 +121,23 @@ Rank = Annotated[
 
 
 class ReadOptions(Section):
-    """The keys that overrule the readers' guesses. `read` and `predict` take them too."""
+    """The keys that say how to read a recording. `read` and `predict` take them too."""
 
     sample_rate: Positive | None = None
     layout: Literal["auto", "rows", "sensors"] = "auto"
     label_column: Annotated[str | int | None, wanted("auto, a name, a position, or None")] = "auto"
     decimal: Annotated[Literal["auto", ".", ","], wanted("auto, a point or a comma")] = "auto"
     encoding: Encoding = "utf-8"
+    side_inputs: Annotated[tuple[str, ...], MANY, wanted("names")] = ()
+    speed_column: Annotated[str | None, wanted("a name")] = None
+    pulses_per_turn: Count | None = None
+    rpm: Positive | None = None
+    orders: Orders = ()
+
+    @property
+    def side_columns(self) -> tuple[str, ...]:
+        """The columns that are read, but are no sensors."""
+        return (*self.side_inputs, *filter(None, [self.speed_column]))
 
 
 class Data(ReadOptions):
@@ -127,6 +148,7 @@ class Data(ReadOptions):
     loads: Annotated[tuple[str | int | float, ...], MANY, wanted("names or numbers")] = ()
     speeds: Annotated[tuple[Count | Positive, ...], MANY, wanted("numbers above 0")] = ()
     resample_to: Positive | None = None
+    band: Literal["common", "own"] = "common"
     window: Window = 2048
     split: Literal["disjoint", "random"] = "disjoint"
     shares: Annotated[tuple[Positive, ...], MANY] = (0.6, 0.2, 0.2)
@@ -139,15 +161,34 @@ class Data(ReadOptions):
     def source(self) -> tuple:
         """What decides the recordings, as against how they are cut."""
         choice = self.dataset, self.root, self.sensors, self.loads, self.speeds, self.seed
-        return *choice, self.resample_to, *(getattr(self, x) for x in ReadOptions.model_fields)
+        return (
+            *choice,
+            self.resample_to,
+            self.band,
+            *(getattr(self, x) for x in ReadOptions.model_fields),
+        )
 
 
 class Denoise(Section):
     rank: Rank = "off"
 
 
+class BranchSection(Section):
+    """One of `model.branches`. What it leaves out comes from the model's own keys."""
+
+    sensors: Sensors = ()
+    view: Annotated[Part, part(VIEWS)] | None = None
+    encoder: Literal["model"] | Module | None = "model"
+    tower: Annotated[int, whole(0, 63)] | None = None
+
+
 class ModelSection(Section):
     sensors: Sensors = ()
+    branches: Annotated[
+        tuple[BranchSection, ...],
+        MANY,
+        wanted("dicts with any of the keys sensors, view, encoder and tower"),
+    ] = ()
     crop: Window | None = None
     views: Annotated[tuple[Annotated[Part, part(VIEWS)], ...], MANY] = (Part.of("waveform", VIEWS),)
     centre: Literal["channel", "position"] = "channel"
@@ -164,8 +205,9 @@ class ModelSection(Section):
     @property
     def plugins(self) -> list[Part]:
         """The user's own code in the network and its views."""
-        parts = [*self.views, *self.encoder, self.fusion, self.temporal]
-        return [x for x in parts if x and x.is_plugin]
+        parts: list[Any] = [*self.views, *self.encoder, self.fusion, self.temporal]
+        parts += [x for branch in self.branches for x in (branch.view, branch.encoder)]
+        return list(dict.fromkeys(x for x in parts if isinstance(x, Part) and x.is_plugin))
 
 
 class SvcSection(Section):
@@ -194,7 +236,7 @@ class Train(Section):
 
 
 class Augment(Section):
-    crop: Annotated[bool, wanted("True or False")] = False
+    crop: Flag = False
     stretch: BelowOne = 0.0
     gain_db: Annotated[float, between(0, 60)] = 0.0
     noise: Chance = 0.0
@@ -228,6 +270,13 @@ class TestSection(Section):
         return list(dict.fromkeys(names))
 
 
+class Tune(Section):
+    """Settings that each variant chooses by validation, on each of its folds."""
+
+    grid: Annotated[dict[str, list[Any]], wanted("a dict of key: values")] = {}  # noqa: RUF012
+    seeds: SeedCount = 3
+
+
 class Settings(Section):
     """A study, or one of its variants."""
 
@@ -235,6 +284,10 @@ class Settings(Section):
     seeds: SeedCount = 10
     reference: Text = ""
     variants: Annotated[dict[str, dict[str, Any]], wanted("a dict of name: {key: value}")] = {}  # noqa: RUF012
+    goal: Literal["choose", "compare"] = "choose"
+    subsets: Flag = False
+    match_parameters: Annotated[str, wanted("a variant's name")] = ""
+    tune: Tune = Tune()
     data: Data = Data()
     denoise: Denoise = Denoise()
     model: ModelSection = ModelSection()

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gearjax.config import dotted
-from gearjax.config.sections import PROTOCOLS, RULES, ModelSection, Settings
+from gearjax.config.sections import METHOD_KEYS, PROTOCOLS, RULES, ModelSection, Settings
 from gearjax.errors import InputError
 from gearjax.runtime import limits
 
@@ -81,13 +81,19 @@ def _check_together(settings: Settings) -> None:
             f"denoise.rank={rank} is limited to windows of {longest} samples, not {length}. "
             "Lower data.window, or set denoise.rank=off."
         )
-    if model.fusion_level == "data" and len(model.views) > 1:
+    if model.fusion_level == "data" and len(model.views) > 1 and not model.branches:
         raise InputError(
             "model.fusion_level=data stacks inputs as channels, but the views "
             f"{' and '.join(x.name for x in model.views)} have different shapes and cannot be "
             "stacked. Use feature or decision."
         )
     _check_fusion(model)
+    for key, values in settings.tune.grid.items():
+        if not (key.startswith(METHOD_KEYS) and values):
+            raise InputError(
+                f"tune.grid has {key} with {len(values)} values. It takes values for the keys of "
+                "the model and its training. Try other keys as variants."
+            )
     if not model.views or len(model.encoder) not in (1, len(model.views)):
         raise InputError(
             "model.views must name at least one view, and model.encoder must be one encoder or "
@@ -114,7 +120,8 @@ def _check_together(settings: Settings) -> None:
 def _check_fusion(model: ModelSection) -> None:
     name = model.fusion.name
     level = "decision" if name in RULES else "feature"
-    if name != "concatenate" and model.fusion_level != level:
+    joins_any = name not in RULES and model.fusion_level == "decision"
+    if name != "concatenate" and model.fusion_level != level and not (model.branches or joins_any):
         raise InputError(
             f"model.fusion={name} joins {level}s, but model.fusion_level is "
             f"{model.fusion_level}. Set it to {level}."

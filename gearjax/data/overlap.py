@@ -33,8 +33,10 @@ def find(recordings: Sequence[Recording]) -> dict[int, Place]:
     for first, second in _identical(recordings):
         timelines.join(first, second, 0)
     with threadpool_limits(1):
-        for sensor in range(len(recordings[0].signal)):
-            _join_matches([x.signal[sensor] for x in recordings], timelines)
+        # The fastest sensors go first, since they place a copy most exactly.
+        strides = recordings[0].strides or [1] * len(recordings[0].signal)
+        for stride, sensor in sorted(zip(strides, range(len(strides)), strict=True)):
+            _join_matches([x.signal[sensor, ::stride] for x in recordings], stride, timelines)
     return timelines.places()
 
 
@@ -50,14 +52,14 @@ def _identical(recordings: Sequence[Recording]) -> list[tuple[int, int]]:
     return pairs
 
 
-def _join_matches(signals: Sequence[np.ndarray], timelines: "_Timelines") -> None:
+def _join_matches(signals: Sequence[np.ndarray], stride: int, timelines: "_Timelines") -> None:
     failures: Counter[int] = Counter()
     for first, second, shift, at in overlap_search.candidates(signals):
         hopeless = min(failures[first], failures[second]) >= _PATIENCE
-        if hopeless or timelines.implies(first, second, shift):
+        if hopeless or timelines.implies(first, second, stride * shift, stride):
             continue
         if overlap_search.confirms(signals[first], signals[second], shift, at):
-            timelines.join(first, second, shift)
+            timelines.join(first, second, stride * shift)
         else:
             failures.update([first, second])
 
@@ -74,9 +76,9 @@ class _Timelines:
         self._start = [0] * len(recordings)
         self._spliced = [False] * len(recordings)
 
-    def implies(self, first: int, second: int, shift: int) -> bool:
-        """Whether earlier matches already say the same."""
-        in_place = self._start[first] == self._start[second] + shift
+    def implies(self, first: int, second: int, shift: int, stride: int) -> bool:
+        """Whether earlier matches already say the same, to within one sample of that sensor."""
+        in_place = abs(self._start[second] + shift - self._start[first]) < stride
         joined = self._members[first] is self._members[second]
         return joined and (in_place or self._spliced[first])
 

@@ -4,12 +4,14 @@ import logging
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from gearjax.data import unlike_rates
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
@@ -20,8 +22,8 @@ _STOP_DB = 120
 _FILL = 0.01  # the noise above the band, as a share of the standard deviation of what is kept
 _CLOCK_ERROR = 0.03  # how far a rounded time step can move a rate
 _OVERRULED = (
-    "%s states %g Hz, which data.sample_rate=%g overrules; give predict the same --sample-rate. "
-    "To resample instead, use data.resample_to."
+    "%s states %g Hz, which data.sample_rate=%g overrules. To resample instead, use "
+    "data.resample_to."
 )
 _KEPT = (
     "%s keeps its own rate of %g Hz, since other files do have data.sample_rate=%g. To overrule "
@@ -121,6 +123,24 @@ def resample(
     if band:
         signal = np.apply_along_axis(_confined_row, -1, signal, band / (target / 2))
     return levelled(signal) if level else signal
+
+
+def of_sensors(recording: Recording) -> list[float]:
+    """Each sensor's own rate in Hz, for a recording that has a rate."""
+    strides = recording.strides or [1] * len(recording.signal)
+    return [(recording.sample_rate or 0) / stride for stride in strides]
+
+
+def each_to(recording: Recording, targets: Sequence[float]) -> Recording:
+    """Resamples each sensor from its own rate to its own target, in Hz."""
+    rows = unlike_rates.own_samples(recording.signal, recording.strides)
+    signals = map(resample, rows, of_sensors(recording), targets)
+    named: Any = [dict(zip(recording.sensors, x, strict=True)) for x in (signals, targets)]
+    return replace(recording, signal=named[0], sample_rate=named[1])
+
+
+def listed(rates: Sequence[float]) -> str:
+    return ", ".join(f"{rate:g}" for rate in rates)
 
 
 def confined(row: Any, noise: Any, stop: float, convolve: Callable[..., Any]) -> Any:

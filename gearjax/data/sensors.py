@@ -33,7 +33,10 @@ def _ordered_like(first: Recording, recording: Recording, by_position: bool) -> 
     ours, theirs = ([name.casefold() for name in x.sensors] for x in (first, recording))
     if ours != theirs and sorted(ours) == sorted(theirs):
         order = [theirs.index(name) for name in ours]
-        return replace(recording, signal=recording.signal[order], sensors=first.sensors)
+        strides = tuple(recording.strides[x] for x in order if recording.strides)
+        return replace(
+            recording, signal=recording.signal[order], sensors=first.sensors, strides=strides
+        )
     if ours == theirs or (by_position and len(ours) == len(theirs)):
         return replace(recording, sensors=first.sensors)
     reasons = dict(recording.left_out + first.left_out)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from gearjax.data import rates
 from gearjax.data.assembly import Dataset
 from gearjax.data.splits import Fold
 
@@ -17,6 +18,10 @@ def overview(name: str, dataset: Dataset, fold: Fold) -> Iterator[str]:
     rate = f"{dataset.sample_rate:g} Hz" if dataset.sample_rate else "sampling rate unknown"
     if dataset.sample_rate and dataset.source_rates != (dataset.sample_rate,):
         rate += f" (from {', '.join(f'{x:g}' for x in dataset.source_rates)} Hz)"
+    if dataset.strides:
+        rate = f"{rates.listed(rates.of_sensors(dataset.recordings[0]))} Hz"
+    if side := dataset.recordings[0].side:
+        rate += f"; side inputs {', '.join(side)}"
     yield f"Data: {name}, sensors {', '.join(dataset.sensors)}, {rate}"
     yield from notes(dataset)
     yield class_table(dataset, fold).to_string(index=False)

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,13 +44,14 @@ def folder(
         )
     path = Path(root)
     if listing := manifest.find(path):
-        entries = manifest.read(listing)
+        entries = manifest.read(listing, read_options.side_inputs)
     else:
         entries = folder_scan.scan(path) if path.is_dir() else [ListedFile(path, "", loose=True)]
     parts = _read(entries, path, read_options, skip_notes=path.is_dir() and not listing)
     if not parts:
         raise InputError(f"{root} holds no recording. Give it a folder or a file for each class.")
     if listing:
+        parts = _joined(parts, listing) if entries[0].recording else parts
         splits = [x.entry.split or x.channels.split for x in parts]
     else:
         parts.sort(key=lambda x: manifest.is_unlabelled(x.entry.label))
@@ -59,16 +61,21 @@ def folder(
     recordings, seen = [], set()
     for part, label, split in zip(parts, _labels(parts, splits), splits, strict=True):
         entry, channels, name, _ = part
-        recording = channels.choose(
+        listed = {name: np.array([x]) for name, x in entry.side.items()}
+        recording = replace(channels, clocks=channels.clocks | listed).choose(
             as_in(parts[0].channels, channels, sensors),
             "" if manifest.is_unlabelled(label) else label,
             entry.sample_rate,
             read_options.sample_rate,
+            read_options.side_columns,
             name=name,
             condition=entry.condition,
             split=split,
             fault=entry.fault,
             size=entry.size,
+            speed=entry.speed,
+            orders=entry.orders,
+            machine=entry.machine,
         )
         # Windows that were drawn at random, or to balance the classes, come more than once.
         content = channels.is_example and hashlib.sha256(recording.signal.data).digest()
@@ -119,6 +126,27 @@ def _read(
         if entry.label not in labels and not entry.loose:
             raise folder_scan.empty_class(entry.path.parent)
     return parts
+
+
+def _joined(parts: Sequence[_Found], listing: Path) -> list[_Found]:
+    """Makes one recording of the files that a manifest lists as its sensors."""
+    by_recording = defaultdict(list)
+    for part in parts:
+        by_recording[part.entry.recording].append(part)
+    joined = []
+    for name, own in by_recording.items():
+        source, entries = f"{listing}, recording {name}", [x.entry for x in own]
+        for column in ("label", "condition", "split"):
+            if len(values := {getattr(x, column) for x in entries}) > 1:
+                raise InputError(
+                    f"{source} has the {column}s {' and '.join(sorted(values))}. Give all its "
+                    "sensors the same one, and each recording a name of its own."
+                )
+        files = [(x.entry.sensor, x.channels, x.entry.sample_rate) for x in own]
+        side = {key: x for entry in entries for key, x in entry.side.items()}
+        entry = replace(entries[0], sample_rate=None, side=side)
+        joined.append(_Found(entry, Channels.joined(source, files), name, False))
+    return joined
 
 
 def _title(channels: Channels) -> str:

@@ -65,7 +65,8 @@ class Evidence:
     sensors: tuple[int, ...]  # those that the model takes
     audible: np.ndarray  # (windows,)
     judge: Callable[[np.ndarray], Finding | None]  # from the indices of some of the windows
-    logits: Callable[[np.ndarray], np.ndarray]  # from such windows to (windows, classes)
+    # From changed windows, and the indices of those that they were made of, to (windows, classes).
+    logits: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
     def timeline(self, logits: np.ndarray) -> Timeline:
         """`logits` are those of all the windows."""
@@ -107,7 +108,7 @@ class Evidence:
             state = min(others, key=lambda x: reference.label[x] not in healthy)
             rival = reference.label[state]
             shown = rival if rival in healthy else nearest
-            probed = self.windows[heard[profiles.spaced(len(heard), _PROBED_WINDOWS)]]
+            probed = heard[profiles.spaced(len(heard), _PROBED_WINDOWS)]
             weights = self._losses(probed, off[:, state], nearest, rival)
 
         usual = _absolute(reference.shape, reference.level)[:, reference.label == shown]
@@ -116,8 +117,9 @@ class Evidence:
         spectra = Spectra(_absolute(shape, profile.level.mean(0)), classes[shown], low, high)
         return spectra, Drivers(classes[rival], weights)
 
-    def _losses(self, windows: np.ndarray, off: np.ndarray, label: int, rival: int) -> np.ndarray:
+    def _losses(self, probed: np.ndarray, off: np.ndarray, label: int, rival: int) -> np.ndarray:
         """(sensors, bands). `off` is the gain (sensors, bins) in dB to the rival's shape."""
+        windows = self.windows[probed]
         length, bins = windows.shape[-1], off.shape[-1]
         bands = min(_BANDS, bins)
         spectrum = fft.rfft(windows)
@@ -125,7 +127,7 @@ class Evidence:
         in_band = bin_of * bands // bins == np.arange(bands)[:, None]
 
         def log_odds(x: np.ndarray) -> np.ndarray:
-            logits = self.logits(x)
+            logits = self.logits(x, np.resize(probed, len(x)))
             return (logits[:, label] - logits[:, rival]).reshape(-1, len(windows)).mean(1)
 
         def filtered(sensor: int, decibels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from scipy.special import softmax
 
+from gearjax.data.context import Context
 from gearjax.data.recording import Sensors
 from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.diagnosis import verdict
@@ -39,7 +40,8 @@ class Model:
     """All seeds of a trained variant.
 
     Its methods take a file, a `Recording`, an array (time,) or (sensors, time), or windows already
-    cut as (windows, sensors, time). An array has the run's sensors, in the run's order.
+    cut as (windows, sensors, time). An array has the run's sensors, in the run's order. They also
+    take a dict with a file or an array for each sensor.
     """
 
     def __init__(self, stored: StoredModel) -> None:
@@ -63,10 +65,8 @@ class Model:
             stored.refuse_edits(self._ensemble)
         dropped = stored.entry.settings.augment.drop_sensor > 0
         missing = MissingSensors(card, self._ensemble.preprocess.sensors, dropped)
-        self._cutter, self._reference = (
-            Cutter(card, self.window, missing),
-            stored.folder.reference(),
-        )
+        self._cutter = Cutter(card, settings.data, self._ensemble.preprocess, missing)
+        self._reference = stored.folder.reference()
         self._pure = Pure(card, self._ensemble, self._classifier, self._refuse_edited_trace)
         self._validated = _validated(stored)
         self._temperatures: dict[tuple[int, ...], float | None] = {}
@@ -85,13 +85,17 @@ class Model:
 
         `sample_rate` (Hz) overrides the file's. `sensors` picks the file's channels, in the run's
         order, where their names differ from the run's; "none" stands for one that is missing.
-        `options` are those of `gearjax.read`, such as `layout` and `encoding`.
+        `options` are those of `gearjax.read`, such as `layout`, `speed_column` and `orders`, and:
+
+        - `speed`: of the shaft in Hz; one number, or several that span the recording evenly.
+        - `condition`: the name of the operating condition.
+        - `side`: by name, the values of the side inputs that the source does not hold.
         """
         seeds = self._chosen(seed)
         cut = self._cutter.cut(source, sample_rate, sensors, **options)
         with ThreadPoolExecutor(1) as beside:  # this costs no time while the network runs
             described = beside.submit(self._profile, cut)
-            scores = self._scores(cut.windows, seeds)
+            scores = self._scores(cut.windows, cut.context, seeds)
         return self._diagnosis(cut, scores, seeds, described.result())[0]
 
     @device_memory(_MEMORY_FIX)
@@ -104,7 +108,7 @@ class Model:
                 "The run has no reference to explain a verdict by. Repeat its command to add one; "
                 "nothing is trained again."
             )
-        scores = self._scores(cut.windows, seeds)
+        scores = self._scores(cut.windows, cut.context, seeds)
         profile = self._profile(cut)
         diagnosis, finding = self._diagnosis(cut, scores, seeds, profile)
         assert finding
@@ -116,28 +120,48 @@ class Model:
             taken,
             self._voting(cut, profile),
             lambda part: self._judged(cut, profile.of(part), diagnosis.nearest),
-            lambda windows: self._logits(self._scores(windows, seeds), seeds),
+            lambda windows, origins: self._logits(
+                self._scores(windows, cut.context.of(origins), seeds), seeds
+            ),
         )
         names = [cut.sensors[index] for index in taken]
         found = evidence.timeline(self._logits(scores, seeds)), *evidence.comparison()
         return Explanation(evidence.diagnosis, names, self.sample_rate, self.window, *found)
 
-    def apply(self, windows: ArrayLike) -> jax.Array:
-        """Probabilities (windows, classes) from raw (windows, sensors, window) at the run's rate.
+    def apply(
+        self,
+        windows: ArrayLike | Mapping[str, ArrayLike],
+        *,
+        side: Mapping[str, ArrayLike] | None = None,
+        speed: ArrayLike | None = None,
+        orders: Mapping[str, ArrayLike] | None = None,
+    ) -> jax.Array:
+        """The model as a pure function, for `jit`, `grad` and `jax.export`. It checks no novelty.
 
-        It is pure, so it works under `jit`, `grad` and `jax.export`. It checks no novelty.
+        Args:
+            windows: raw (windows, sensors, window) at the run's rate, or a dict with each sensor's
+                (windows, time) at its own rate.
+            side, speed, orders: for a model that takes them. Each value is a number or (windows,),
+                and the speed is in Hz.
+
+        Returns:
+            Calibrated probabilities (windows, classes).
         """
+        if isinstance(windows, Mapping):
+            windows = self._pure.joined(windows, self.window)
         windows, shape = jnp.asarray(windows, "f4"), (len(self.sensors), self.window)
         if windows.shape[1:] != shape:
             raise InputError(
                 f"Windows must be (windows, {shape[0]}, {shape[1]}), not {windows.shape}."
             )
-        return jax.nn.softmax(self._logits(self._pure.scores(windows), tuple(self.seeds)))
+        told = side or {}, speed, orders or {}, self.sample_rate
+        context = self._ensemble.preprocess.needs.of_windows(windows.shape[0], *told)
+        return jax.nn.softmax(self._logits(self._pure.scores(windows, context), tuple(self.seeds)))
 
     @device_memory(_MEMORY_FIX)
     def features(self, source: Source, **options: Any) -> np.ndarray:
         """(seeds, windows, features) from the last hidden layer, with towers side by side."""
-        outputs = self._outputs(self._cutter.cut(source, **options).windows)
+        outputs = self._outputs(*self._cutter.cut(source, **options)[:2])
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
 
     def _refuse_edits(self) -> None:
@@ -230,9 +254,11 @@ class Model:
             return None
         return reference.judge(profile, self._cutter.is_native(cut), self._allowed(nearest))
 
-    def _scores(self, windows: np.ndarray, seeds: tuple[int, ...]) -> np.ndarray:
+    def _scores(self, windows: np.ndarray, context: Context, seeds: tuple[int, ...]) -> np.ndarray:
         """(windows, the head's scores)."""
-        each = [np.mean(self._classifier.scores(x, seeds), 0) for x in self._outputs(windows)]
+        each = [
+            np.mean(self._classifier.scores(x, seeds), 0) for x in self._outputs(windows, context)
+        ]
         return np.concatenate(each)
 
     def _logits(self, scores: Any, seeds: tuple[int, ...]) -> np.ndarray:
@@ -248,13 +274,13 @@ class Model:
             self._temperatures[seeds] = heads.temperature(logits, labels)
         return self._temperatures.get(seeds)
 
-    def _outputs(self, windows: np.ndarray) -> Iterator[Inferred]:
+    def _outputs(self, windows: np.ndarray, context: Context) -> Iterator[Inferred]:
         self._refuse_edits()
         steps = self._ensemble.preprocess
         for start in range(0, len(windows), 4 * CHUNK):
-            outputs = self._ensemble.infer_windows(
-                steps.denoise(steps.centre(windows[start : start + 4 * CHUNK]))
-            )
+            part = slice(start, start + 4 * CHUNK)
+            denoised = steps.denoise(steps.centre(windows[part]))
+            outputs = self._ensemble.infer_windows(denoised, context.of(part))
             if not np.isfinite(outputs.logits[self.seeds]).all():
                 raise InputError(
                     "The samples overflow the model. Give them in the training data's unit."
@@ -271,7 +297,7 @@ def load(run_dir: str | os.PathLike, variant: str | None = None, fold: str | Non
         raise InputError(
             f"{run.directory} has no variant {variant}. {suggest(variant, run.variants)}"
         )
-    entries = {entry.fold: entry for entry in run.manifest.entries if entry.variant == variant}
+    entries = {entry.fold: entry for entry in run.entries if entry.variant == variant}
     if fold and fold not in entries:
         raise InputError(f"{run.directory} has no fold {fold}. {suggest(fold, entries)}")
     stored = run.model(entries[fold or next(iter(entries))])

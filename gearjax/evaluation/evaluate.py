@@ -67,6 +67,7 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     metrics = dict(
         accuracy=accuracy, loss=loss, macro_f1=f1.mean(1), softmax_accuracy=softmax_accuracy
     )
+    metrics["balanced_accuracy"] = np.mean((given & true).sum(1) / true.sum(1), 1)
     if len(steps.sensors) > 1 and (weights := classifier.weights(outputs)) is not None:
         names = [f"weight_{data.dataset.sensors[index]}" for index in steps.sensors]
         metrics |= zip(names, weights.mean(1, float).T, strict=True)

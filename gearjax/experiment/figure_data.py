@@ -86,9 +86,9 @@ def _spread(indices: np.ndarray, count: int) -> np.ndarray:
 
 def _denoising(steps: Preprocess, windows: np.ndarray) -> dict[str, Any]:
     """Of the model's first sensor, from a window of each class (classes, sensors, time)."""
-    centred = steps.centre(windows)[:, :1]
+    centred = steps.centre(windows)
     denoised = steps.denoise(centred)[:, 0]  # the model's own denoiser is already compiled
-    noisy = centred[-1, 0, :_LONGEST_SVD]
+    noisy = centred[-1, 0, :: (steps.strides or [1])[0]][:_LONGEST_SVD]
     rows = len(noisy) // 2
     values = svdvals(hankel(noisy[:rows], noisy[rows - 1 :]))  # SciPy has nothing to compile
     return dict(
@@ -107,7 +107,9 @@ def _maps(trial: Trial, ensemble: Ensemble) -> dict[str, np.ndarray]:
         return {}
     points = test[_spread(np.arange(len(test)), min(_POINTS, len(test)))]
     windows = steps.denoise(steps.centre(trial.data.raw(points)))
-    (inputs,) = chunks(steps.inputs(ensemble.scalers, windows), _POINTS)
+    (inputs,) = chunks(
+        steps.inputs(ensemble.scalers, windows, trial.data.context(steps, points)), _POINTS
+    )
     first = jax.tree.map(lambda x: x[ensemble.places[0]], ensemble.variables)
     stages = jax.device_get(programs.of(_stages, trial.network, work="once")(first, inputs))
     panels = []
@@ -126,7 +128,10 @@ def _maps(trial: Trial, ensemble: Ensemble) -> dict[str, np.ndarray]:
 def _prepare_maps(trial: Trial) -> None:
     """Starts to compile what `_maps` runs."""
     views = trial.preprocess.shapes()
-    shapes = layer_table.variable_shapes(trial.network, *views), Inputs.shapes(views, _POINTS)
+    shapes = (
+        layer_table.variable_shapes(trial.network, *views),
+        Inputs.shapes(views, trial.network.sensor_count, _POINTS),
+    )
     programs.of(_stages, trial.network, work="once").prepare(*shapes)
 
 
@@ -138,7 +143,8 @@ def _stages(network: Network, variables: dict, inputs: Inputs) -> dict[str, jax.
 def _by_sensor(trial: Trial, name: str, stage: np.ndarray, inputs: Inputs) -> dict[int, np.ndarray]:
     """A stage's (windows, values) by sensor while they are apart, or else all under -1."""
     sensors, model = trial.preprocess.sensors, trial.settings.model
-    if not 1 < len(sensors) <= _MOST_SENSORS:
+    are_alike = all(x.shape[1] == len(sensors) for x in inputs.views) and not model.branches
+    if not (are_alike and 1 < len(sensors) <= _MOST_SENSORS):
         return {-1: stage}
     if name == "input":
         views = [np.asarray(x).reshape(len(stage), len(sensors), -1) for x in inputs.views]

@@ -19,7 +19,7 @@ from gearjax.config.sections import DATASETS, Settings
 from gearjax.data import summary
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError, device_memory, suggest
-from gearjax.experiment import figure_data, plan, replay
+from gearjax.experiment import figure_data, plan, replay, templates
 from gearjax.experiment.work import Worker
 from gearjax.report import spreadsheets, terminal
 from gearjax.report.findings import Findings, SummarisedRun
@@ -83,6 +83,8 @@ def run(
         if cluster.leads():
             stack.enter_context(directories.claim(directory, manifest))
         cluster.wait_for_all_hosts()
+        if work.candidates().entries:
+            work = _tuned(work, directory, console, manifest)
         stored = SummarisedRun(directory)
         worker, early = Worker(work, stored, console, manifest.environment), None
         if report and cluster.leads() and (trial := _featured_trial(work, stored)):
@@ -105,6 +107,19 @@ def dry_run(study: Settings) -> None:
     _show_data(work, console)
 
 
+def _tuned(work: plan.Plan, directory: Path, console: Console, manifest: Manifest) -> plan.Plan:
+    """Validates the candidates of `tune.grid`, and records each variant with its winner."""
+    Worker(work.candidates(), Run(directory), console, manifest.environment).carry_out()
+    cluster.wait_for_all_hosts()
+    chosen = Run(directory).candidates.query("chosen")[["variant", "fold", "candidate"]]
+    work = work.tuned(chosen.itertuples(index=False, name=None))
+    if cluster.leads():
+        entries = [*manifest.entries, *(x for x in work.entries if x not in manifest.entries)]
+        directories.record(directory, manifest.model_copy(update=dict(entries=entries)))
+    cluster.wait_for_all_hosts()
+    return work
+
+
 def _show_data(work: plan.Plan, console: Console) -> None:
     for number, data in enumerate(work.folds):
         own = next(x.settings.data for x in work.trials.values() if x.data is data)
@@ -116,7 +131,7 @@ def _show_data(work: plan.Plan, console: Console) -> None:
 
 def _featured_trial(work: plan.Plan, stored: Run) -> Trial | None:
     """The trial that the report shows in detail, if what its figures need is not stored yet."""
-    entry = next((x for x in stored.manifest.entries if x.variant == stored.reference), None)
+    entry = next((x for x in stored.entries if x.variant == stored.reference), None)
     if entry is None or stored.model(entry).folder.exhibits.exists():
         return None
     return work.trials.get(entry.trial)
@@ -135,13 +150,13 @@ def _finish(
             if early:
                 early.save(stored.featured())
             page.write(stored, findings=findings, signals=early.pictures.result() if early else ())
-    console.say("\n".join(terminal.lines(findings)))
     console.say("Time: " + ", ".join(f"{name} {x:.1f} s" for name, x in console.seconds.items()))
-    console.say(f"Results: {stored.directory / ('report.html' if report else 'results.csv')}")
+    console.say(f"Results: {stored.directory / ('report.html' if report else 'results.csv')}\n")
+    console.say("\n".join(terminal.lines(findings)))
 
 
 def _manifest(study: Settings, work: plan.Plan, command: str | None) -> Manifest:
-    known = [*work.variants, *(name for name in study.variants if "{sensor}" not in name)]
+    known = [*work.variants, *(name for name in study.variants if not templates.is_template(name))]
     if study.reference and study.reference not in known:
         raise InputError(
             f"reference is {study.reference}, which is no variant. "

@@ -1,28 +1,30 @@
 """Lists the trials that a study needs, each once, and checks them before any is started."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gearjax.config import dotted
+from gearjax.config import dotted, plugins, sweep
 from gearjax.config.sections import Data, Settings
 from gearjax.data import assembly, silence
 from gearjax.data.assembly import Dataset
 from gearjax.data.protocols import Protocols
 from gearjax.data.recording import Recording
-from gearjax.errors import InputError
+from gearjax.errors import InputError, suggest
 from gearjax.evaluation import heads, tests
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.tests import Test
+from gearjax.experiment import templates, widths
 from gearjax.inputs.windows import FoldData
-from gearjax.models import build
 from gearjax.runs import fingerprints, identity
 from gearjax.runs.records import Entry
 from gearjax.runtime import devices, limits, tracing
 from gearjax.training import discriminant, methods
 from gearjax.training.trial import Trial
 
+_log = logging.getLogger(__name__)
 _SEED_IT = "Seed its random numbers."
 
 
@@ -33,12 +35,21 @@ class Plan:
     tests: dict[tuple[str, str], Test] = field(default_factory=dict)  # by data and own digest
     recordings: dict[str, dict[str, str]] = field(default_factory=dict)  # as in the manifest
     templates: dict[str, str] = field(default_factory=dict)  # by variant: its name in the config
+    # For each candidate of `tune.grid`, by its key: the variant's entry if that candidate wins.
+    winners: dict[tuple[str, ...], Entry] = field(default_factory=dict)
 
     def only(self, templates: Sequence[str]) -> "Plan":
         """The part for those variants, as the config names them."""
-        entries = [x for x in self.entries if self.templates[x.variant] in templates]
-        trials = {x.trial: self.trials[x.trial] for x in entries}
-        return replace(self, entries=entries, trials=trials)
+        return self._of([x for x in self.entries if self.templates[x.variant] in templates])
+
+    def candidates(self) -> "Plan":
+        return self._of([x for x in self.entries if x.candidate])
+
+    def tuned(self, chosen: Iterable[tuple[str, ...]]) -> "Plan":
+        """Replaces each set of candidates with the variant's entry for the `chosen` key in it."""
+        keys = set(chosen)
+        kept = [x for x in self.entries if x.key in keys or not x.candidate]
+        return self._of([self.winners.get(x.key, x) for x in kept])
 
     @property
     def variants(self) -> list[str]:
@@ -48,28 +59,36 @@ class Plan:
     def folds(self) -> list[FoldData]:
         return list(dict.fromkeys(trial.data for trial in self.trials.values()))
 
+    def _of(self, entries: list[Entry]) -> "Plan":
+        return replace(
+            self, entries=entries, trials={x.trial: self.trials[x.trial] for x in entries}
+        )
+
 
 def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | None = None) -> Plan:
     """Reads the data, and lays out each variant on each of its folds."""
     if any(settings.plugins for settings in variants.values()) or not fingerprints.source_digest():
         tracing.forget()
     for settings in variants.values():  # a missing plug-in is refused before any file is read
-        build.network(settings, sensors=1, classes=2)
+        for part in settings.plugins:
+            plugins.resolve(part.path)
         methods.make(settings.train.method)
         heads.make(settings.head)
 
-    plan, shelf = Plan(), _Shelf(recordings)
+    plan, shelf, spelt = Plan(), _Shelf(recordings), {}
     for template, common in variants.items():
-        dataset, checksums = shelf.dataset(common.data)
-        data = identity.of_data(checksums)
-        plan.recordings[data] = checksums
+        dataset, _ = shelf.dataset(common.data)
         _check_labels(dataset, variants.values())
-        for name, settings in _for_each_sensor(template, common, dataset.sensors):
-            if name in plan.variants:
+        for name, settings in templates.expand(template, common, dataset):
+            if name in spelt:
                 raise InputError(f"Two variants are named {name}. Rename one.")
-            plan.templates[name] = template
-            for fold_data in shelf.folds(settings):
-                _add(plan, name, Trial(settings, fold_data), data)
+            plan.templates[name], spelt[name] = template, settings
+    for name in spelt:
+        settings = _with_matched_size(name, spelt, shelf)
+        checksums = shelf.dataset(settings.data)[1]
+        plan.recordings[data := identity.of_data(checksums)] = checksums
+        for fold_data in shelf.folds(settings):
+            _add(plan, name, settings, fold_data, data)
     return plan
 
 
@@ -116,11 +135,53 @@ class _Shelf:
         return self._folds[key]
 
 
-def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
+def _with_matched_size(name: str, variants: Mapping[str, Settings], shelf: _Shelf) -> Settings:
+    """The variant's settings, with the widths that give it the size of `match_parameters`."""
+    settings = variants[name]
+    if not (other := settings.match_parameters):
+        return settings
+    if other not in variants:
+        raise InputError(
+            f"match_parameters is {other}, which is no variant. {suggest(other, variants)}"
+        )
+
+    def count(each: Settings) -> int:
+        return Trial(each, shelf.folds(each)[0]).parameters
+
+    wanted = count(variants[other])
+    settings = widths.matched(settings, wanted, count)
+    if abs(count(settings) / wanted - 1) > widths.TOLERANCE:
+        _log.warning(
+            "%s has %d parameters and %s has %d. No width in the model brings them nearer.",
+            *(name, count(settings), other, wanted),
+        )
+    return dotted.changed(settings, {"match_parameters": ""})
+
+
+def _add(plan: Plan, variant: str, settings: Settings, fold_data: FoldData, data: str) -> None:
+    """Adds a variant on a fold or, if it has settings to choose there, its candidates."""
+    grid, untuned = settings.tune.grid, dotted.changed(settings, {"tune.grid": {}})
+    if not (grid and len(fold_data.fold.validation)):
+        plan.entries.append(_entry(plan, variant, Trial(untuned, fold_data), data))
+        return
+    for name, changes in sweep(grid).items():
+        winner = _entry(plan, variant, Trial(dotted.changed(untuned, changes), fold_data), data)
+        few = winner.settings.model_copy(
+            update=dict(seeds=min(settings.seeds, settings.tune.seeds))
+        )
+        own_test = dict(list(winner.tests.items())[:1])
+        plan.entries.append(
+            winner.model_copy(update=dict(candidate=name, settings=few, tests=own_test))
+        )
+        plan.winners[plan.entries[-1].key] = winner
+
+
+def _entry(plan: Plan, variant: str, trial: Trial, data: str) -> Entry:
+    """Checks a trial, and adds it and its tests to the plan."""
     settings, fold = trial.settings, trial.data.fold
     _check_target(trial)
     _check_memory(trial)
-    digest = identity.of_trial(settings, fold.name, data, fold.decisions)
+    digest = identity.of_trial(settings, fold.name, data, (*fold.decisions, *_machines(trial)))
     plan.trials.setdefault(digest, trial)
     _check_code(trial)
 
@@ -138,28 +199,25 @@ def _add(plan: Plan, variant: str, trial: Trial, data: str) -> None:
         )
     for key, test in own.items():  # one name may mean another sensor in other data
         plan.tests.setdefault((data, key), test)
-    plan.entries.append(
-        Entry(
-            variant=variant,
-            fold=fold.name,
-            data=data,
-            trial=digest,
-            folder=digest,
-            head=identity.of_head(settings.head),
-            tests=by_name,
-            settings=settings,
-        )
+    return Entry(
+        variant=variant,
+        fold=fold.name,
+        data=data,
+        trial=digest,
+        folder=digest,
+        head=identity.of_head(settings.head),
+        tests=by_name,
+        settings=settings,
     )
 
 
-def _for_each_sensor(
-    name: str, settings: Settings, sensors: Sequence[str]
-) -> Iterator[tuple[str, Settings]]:
-    if "{sensor}" not in name:
-        yield name, settings
-        return
-    for sensor in sensors:
-        yield name.replace("{sensor}", sensor), dotted.changed(settings, {"model.sensors": sensor})
+def _machines(trial: Trial) -> list[str]:
+    """A digest of the speeds and orders, if the model reads them. None may be missing."""
+    needs, first = trial.preprocess.needs, np.zeros(1, int)
+    if not (needs.speed or needs.orders):
+        return []
+    each = [needs.of(x, first, x.signal.shape[1]) for x in trial.data.dataset.recordings]
+    return [identity.digest([f"{x:.4g}" for context in each for x in np.hstack(context).flat])]
 
 
 def _check_labels(dataset: Dataset, variants: Iterable[Settings]) -> None:

@@ -4,12 +4,14 @@ Training takes the main thread. Beside it, all programs compile from the start, 
 windows are denoised and viewed, and the last training is tested.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gearjax.evaluation import cost
 from gearjax.evaluation.evaluate import evaluate, fit_head, validate
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.novelty_metrics import NoveltyMetrics, ReferenceKey
@@ -69,6 +71,7 @@ class Worker:
                     tested = [testing(self._test_group, group, trained, groups[number:])]
                 for last in tested:
                     last.result()
+                self._measure_costs()
             finally:
                 programs.cancel_waiting()
 
@@ -79,7 +82,7 @@ class Worker:
             if cluster.leads():
                 folder.describe(Card.of(trial), Tested.of(trial.fold.test))
             for entry in entries:
-                if self.run.model(entry).is_finished:
+                if self.run.model(entry).is_finished and not entry.candidate:
                     self.console.say(f"{entry.variant}, {entry.fold}: already finished")
             for block in folder.blocks(max(entry.settings.seeds for entry in entries)):
                 served = [x for x in entries if block.seeds.start < x.settings.seeds]
@@ -93,8 +96,9 @@ class Worker:
     def _trials(self) -> Iterator[tuple[Trial, TrialFolder, list[Entry]]]:
         """Each trial that is asked for, with its folder and the variants that share it."""
         by_folder: dict[str, list[Entry]] = defaultdict(list)
+        asked = {entry.key for entry in self.plan.entries}
         for entry in self.run.manifest.entries:
-            if entry.variant in self.plan.variants and entry.trial in self.plan.trials:
+            if entry.key in asked:
                 by_folder[entry.folder].append(entry)
         for entries in by_folder.values():
             yield self.plan.trials[entries[0].trial], self.run.model(entries[0]).folder, entries
@@ -109,8 +113,22 @@ class Worker:
             for trial, folder, _ in self._trials() if cluster.leads() else ():
                 if trial.settings.plugins or not fingerprints.is_unchanged(folder.code()):
                     folder.save_code(fingerprints.Code.of(trial))
+            for trial, _ in self._lacking_costs():
+                started.append(cost.prepare(trial.preprocess, trial.network))
             if devices.on_cpu():  # training now would take the compiler's cores, and blur its time
                 wait(started)
+
+    def _lacking_costs(self) -> Iterator[tuple[Trial, TrialFolder]]:
+        for trial, folder, entries in self._trials() if cluster.leads() else ():
+            if not (entries[0].candidate or folder.cost()):
+                yield trial, folder
+
+    def _measure_costs(self) -> None:
+        """It comes last, when no training competes with the timing."""
+        measure = functools.cache(cost.measure)
+        with self.console.stage("testing"):
+            for trial, folder in self._lacking_costs():
+                folder.save_cost(measure(trial.preprocess, trial.network))
 
     def _look_ahead(self, start: Callable[..., Future], groups: list[Group]) -> None:
         """Starts on the first group's inputs, and on the denoising for all that share its fold.
@@ -126,7 +144,7 @@ class Worker:
 
     def _train(self, group: Group, counter: str) -> list[Fitted]:
         """Returns nothing if the group is trained already, or on a host that does not test."""
-        first, names = group[0], ", ".join(x.variant for task in group for x in task.entries)
+        first, names = group[0], _title([x for task in group for x in task.entries])
         fold = first.trial.fold.name
         if first.is_trained:
             return []
@@ -166,7 +184,7 @@ class Worker:
             self._novelties.clear()
         if trial.preprocess not in needed:
             trial.data.forget(trial.preprocess if needed else None)
-        if later and cluster.leads():
+        if later and cluster.leads() and not group[0].entries[0].candidate:
             with self.console.stage("saving"):
                 spreadsheets.write_results(self.run)
 
@@ -203,6 +221,12 @@ class Worker:
                     if test.perturb is None:
                         scores.metrics.update(validation_metrics)
                     block.save_scores(entry.head, digest, scores)
+
+
+def _title(entries: list[Entry]) -> str:
+    names = list(dict.fromkeys(entry.variant for entry in entries))
+    listed = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
+    return f"{listed}, tuning" if entries[0].candidate else listed
 
 
 def _groups(tasks: list[Task]) -> Iterator[Group]:

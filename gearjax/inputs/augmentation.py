@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from gearjax.config.sections import Augment, Settings
+from gearjax.data.context import SPEED_POINTS, Context
 from gearjax.data.splits import Windows
 from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers, chunks
 from gearjax.inputs.windows import FoldData
@@ -19,6 +20,7 @@ from gearjax.runtime import programs
 from gearjax.signal import add_noise
 
 _NOISE_SAMPLES = 2**21
+_REACH = 2  # windows by which a draw can lie before or after its own
 _DENOISED_COPIES = 4  # of each window
 
 
@@ -61,6 +63,9 @@ class Augmented:
     blocks: Array  # (windows, 2): where each window's block starts and stops in `signal`
     noise: Array  # (time,): slicing ready-made noise costs far less than drawing it
     scalers: Scalers
+    context: Context  # of each window or copy
+    # (windows, SPEED_POINTS): the speed over all the samples that a draw can read.
+    speeds_around: Array
 
     @classmethod
     def of(
@@ -83,7 +88,11 @@ class Augmented:
         # A stream of its own: the test sets' noise is never seen in training.
         noise = np.random.default_rng([settings.data.seed, 1]).standard_normal(_NOISE_SAMPLES, "f4")
         spare = np.zeros((len(steps.sensors), max(0, data.fold.room - edges[-1])), "f4")
-        arrays = np.concatenate([*parts, spare], 1), starts, bounds, noise, scalers
+        before = windows.start - _REACH * steps.length
+        span = 2 * _REACH * steps.length + steps.length
+        around = steps.needs.of_many(recordings, windows.recording, before, span).speed
+        told = data.context(steps, windows), around
+        arrays = np.concatenate([*parts, spare], 1), starts, bounds, noise, scalers, *told
         fresh = cls(steps, kinds, 0, *jax.device_put(arrays))
         return fresh._denoised(settings, _copies(steps, kinds)) if steps.rank else fresh
 
@@ -98,10 +107,10 @@ class Augmented:
         program, drawn = programs.of(_draw_windows, work="brief"), []
         for number, chunk in enumerate(chunks(indices, CHUNK)):
             stream = np.array([settings.data.seed, number], "u4")
-            drawn.append(np.asarray(program(self, chunk, stream, strengths)))
-        denoised = steps.denoise(np.concatenate(drawn)[: len(indices)])
-        signal = denoised.swapaxes(0, 1).reshape(len(steps.sensors), -1)
-        return replace(self, copies=copies, signal=jax.device_put(signal))
+            drawn.append(jax.device_get(program(self, chunk, stream, strengths)))
+        windows, context = jax.tree.map(lambda *x: np.concatenate(x)[: len(indices)], *drawn)
+        signal = steps.denoise(windows).swapaxes(0, 1).reshape(len(steps.sensors), -1)
+        return jax.device_put(replace(self, copies=copies, signal=signal, context=context))
 
     @classmethod
     def shapes(
@@ -121,30 +130,34 @@ class Augmented:
             blocks=shape((len(windows), 2), "i4"),
             noise=shape((_NOISE_SAMPLES,), "f4"),
             scalers=jax.tree.map(lambda x: shape(x.shape, x.dtype), steps.neutral_scalers()),
+            context=steps.arguments(max(1, copies) * len(windows))[2],
+            speeds_around=steps.arguments(len(windows))[2].speed,
         )
 
     def draw(
         self, indices: Array, key: Array, strengths: Strengths, lost: Array | None = None
     ) -> Inputs:
         """The inputs for (batch,) indices of windows. The sensor `lost` is silenced in all."""
-        x = self._windows(indices, key, strengths)
+        x, context = self._windows(indices, key, strengths)
         if lost is not None:
             x *= (jnp.arange(len(self.signal)) != lost)[:, None]
-        return self.preprocess.inputs(self.scalers, x)
+        return self.preprocess.inputs(self.scalers, x, context)
 
-    def _windows(self, indices: Array, key: Array, strengths: Strengths) -> Array:
+    def _windows(self, indices: Array, key: Array, strengths: Strengths) -> tuple[Array, Context]:
         draws = jax.random.uniform(key, (len(indices), 7, len(self.signal)), "f4")
         return jax.vmap(self._window, (0, 0, None))(indices, draws, strengths)
 
-    def _window(self, index: Array, draws: Array, strengths: Strengths) -> Array:
-        """One (sensors, length) window from (7, sensors) uniform draws."""
+    def _window(self, index: Array, draws: Array, strengths: Strengths) -> tuple[Array, Context]:
+        """One (sensors, length) window and its context, from (7, sensors) uniform draws."""
         place, speed, gain, noisy, level, offset, drop = draws
         length = self.preprocess.length
         if self.copies:
-            start = (index * self.copies + (place[0] * self.copies).astype("i4")) * length
-            x = lax.dynamic_slice_in_dim(self.signal, start, length, 1)
+            copy = index * self.copies + (place[0] * self.copies).astype("i4")
+            x = lax.dynamic_slice_in_dim(self.signal, copy * length, length, 1)
+            context = jax.tree.map(lambda each: each[copy], self.context)
         else:
-            x = self._cut(index, place[0], speed[0], strengths.stretch)
+            start, rate = self._place(index, place[0], speed[0], strengths.stretch)
+            x, context = self._cut(index, start, rate), self._context(index, start, rate)
             x -= x.mean(-1, keepdims=True)
         if self.kinds.noise and not self.copies:
             offsets = (offset * (len(self.noise) - length)).astype("i4")
@@ -161,17 +174,32 @@ class Augmented:
         if self.kinds.drop_sensor and len(x) > 1:
             is_lost = _is_chosen(drop[1], len(x)) & (drop[0] < strengths.drop_sensor)
             scale = jnp.where(is_lost, 0, scale)
-        return x * scale[:, None]
+        return x * scale[:, None], context
 
-    def _cut(self, index: Array, place: Array, speed: Array, stretch: ArrayLike) -> Array:
-        """A window played at a random speed, from a random place near its own."""
+    def _place(
+        self, index: Array, place: Array, speed: Array, stretch: ArrayLike
+    ) -> tuple[Array, Array]:
+        """A random start near the window's own, and a random rate to play it at."""
         length, (first, stop) = self.preprocess.length, self.blocks[index]
         rate = jnp.minimum((1 + stretch) ** (2 * speed - 1), (stop - first - 1) / (length - 1))
         span = jnp.minimum(jnp.ceil(rate * (length - 1)).astype("i4") + 1, stop - first)
         reach = length if self.kinds.crop else 0
         earliest = jnp.clip(self.starts[index] - reach, first, stop - span)
         latest = jnp.clip(self.starts[index] + reach, first, stop - span)
-        start = earliest + (place * (latest - earliest + 1)).astype("i4")
+        return earliest + (place * (latest - earliest + 1)).astype("i4"), rate
+
+    def _context(self, index: Array, start: Array, rate: Array) -> Context:
+        """The window's own, but with the speed of the samples that are read, as they are played."""
+        context = jax.tree.map(lambda each: each[index], self.context)
+        if not self.preprocess.needs.speed:
+            return context
+        shift = (start - self.starts[index]) / self.preprocess.length
+        known = jnp.linspace(-_REACH, 1 + _REACH, SPEED_POINTS)
+        wanted = shift + rate * jnp.linspace(0, 1, SPEED_POINTS)
+        return context._replace(speed=rate * jnp.interp(wanted, known, self.speeds_around[index]))
+
+    def _cut(self, index: Array, start: Array, rate: Array) -> Array:
+        length, stop = self.preprocess.length, self.blocks[index, 1]
         if not self.kinds.stretch:
             return lax.dynamic_slice_in_dim(self.signal, start, length, 1)
         whole, fraction = jnp.divmod(rate * jnp.arange(length, dtype="f4"), 1)
@@ -190,7 +218,9 @@ def _copies(steps: Preprocess, kinds: Kinds) -> int:
     return _DENOISED_COPIES if kinds.crop or kinds.stretch or kinds.noise else 1
 
 
-def _draw_windows(source: Augmented, indices: Array, stream: Array, strengths: Strengths) -> Array:
+def _draw_windows(
+    source: Augmented, indices: Array, stream: Array, strengths: Strengths
+) -> tuple[Array, Context]:
     return source._windows(
         indices, jax.random.wrap_key_data(stream, impl="threefry2x32"), strengths
     )

@@ -3,13 +3,15 @@
 crop -> remove the mean -> denoise -> divide by the sensor's deviation -> view -> standardise
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import ClosedJaxpr
@@ -17,12 +19,16 @@ from jax.typing import ArrayLike
 
 from gearjax.config.plugins import Part
 from gearjax.config.sections import Settings
-from gearjax.data.recording import Channels
+from gearjax.data import machines
+from gearjax.data.context import SPEED_POINTS, Context, Needs
 from gearjax.errors import InputError, blaming
+from gearjax.models import layout
+from gearjax.models.layout import View
 from gearjax.runtime import devices, programs, tracing
 from gearjax.signal import hankel, hankel_denoise
 
 CHUNK = 256  # windows whose views are computed at a time; one shape means one compilation
+_FEWEST_SAMPLES = 16  # of a sensor in a window
 
 
 class Scalers(NamedTuple):
@@ -34,14 +40,16 @@ class Scalers(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    views: tuple[Any, ...]  # (windows, sensors, *space, channels) for each view
+    # (windows, its sensors, *space, channels) for each view. Side inputs come last, as if they were
+    # the channels of one more view: (windows, 1, 1, side inputs).
+    views: tuple[Any, ...]
     present: Any  # (windows, sensors): False where a sensor is silent
 
     @classmethod
-    def shapes(cls, views: Sequence[jax.ShapeDtypeStruct], windows: int) -> "Inputs":
+    def shapes(cls, views: Sequence[jax.ShapeDtypeStruct], sensors: int, windows: int) -> "Inputs":
         """The shapes for so many windows, from the views' shapes for one."""
         each = tuple(jax.ShapeDtypeStruct((windows, *x.shape[1:]), x.dtype) for x in views)
-        return cls(each, jax.ShapeDtypeStruct((windows, views[0].shape[1]), bool))
+        return cls(each, jax.ShapeDtypeStruct((windows, sensors), bool))
 
 
 @dataclass(frozen=True)
@@ -51,34 +59,59 @@ class Preprocess:
     sensors: tuple[int, ...]
     length: int
     rank: int | str | None
-    views: tuple[Part, ...]
+    views: tuple[View, ...]
     by_position: bool = False  # whether each position of a view has a mean of its own
+    strides: tuple[int, ...] = ()  # of its sensors, if their rates differ
+    needs: Needs = field(default_factory=Needs)
 
     @classmethod
-    def of(cls, settings: Settings, sensors: Sequence[str]) -> "Preprocess":
-        """`sensors` are the dataset's; the model may take only some of them."""
-        offered = Channels("model.sensors: the data", dict.fromkeys(sensors, np.empty(0)))
-        chosen = [offered.find(sensor) for sensor in settings.model.sensors] or sensors
-        if len(set(chosen)) < len(chosen):
+    def of(
+        cls,
+        settings: Settings,
+        sensors: Sequence[str],
+        strides: Sequence[int] = (),
+        orders: Sequence[str] = (),
+    ) -> "Preprocess":
+        """The arguments after the settings describe the data. The model may take a part of it."""
+        laid, length = layout.of(settings.model, sensors, strides), settings.length
+        own_strides = tuple(strides[x] for x in laid.sensors if strides)
+        for sensor, stride in zip(laid.sensors, own_strides, strict=False):
+            if length // stride < _FEWEST_SAMPLES:
+                raise InputError(
+                    f"Sensor {sensors[sensor]} has {length / stride:.2g} samples a window, "
+                    "too few for a signal. Name it in data.side_inputs to use its value, leave "
+                    "it out with data.sensors, or raise data.window."
+                )
+        asked = {name for view in laid.views for name in _asked_for(view.part)}
+        if "orders" in asked and not orders:
             raise InputError(
-                f"model.sensors names a sensor twice: {', '.join(chosen)}. Name each once."
+                "The model reads a machine's orders, and there is none that all recordings have. "
+                f"{machines.HOW_TO_GIVE_ORDERS}"
             )
+        needs = Needs(
+            settings.data.side_inputs, "speed" in asked, tuple(orders) * ("orders" in asked)
+        )
         rank = None if settings.denoise.rank == "off" else settings.denoise.rank
-        indices, model = tuple(map(sensors.index, chosen)), settings.model
-        return cls(indices, settings.length, rank, model.views, model.centre == "position")
+        by_position = settings.model.centre == "position"
+        return cls(laid.sensors, length, rank, laid.views, by_position, own_strides, needs)
 
     @tracing.cached
     def shapes(self) -> tuple[jax.ShapeDtypeStruct, ...]:
-        """Each view's shape for one window: (1, sensors, *space, channels)."""
-        window = jax.ShapeDtypeStruct((1, len(self.sensors), self.length), "f4")
+        """Each view's shape for one window: (1, its sensors, *space, channels)."""
         fix = "A view maps (..., time) to (..., *space, channels) with jax.numpy."
         with blaming("model.views failed", fix):
-            shapes = [jax.eval_shape(view.call, window) for view in self.views]
-            if any(x.ndim < 4 or x.shape[:2] != window.shape[:2] or not x.size for x in shapes):
-                raise InputError(
-                    f"model.views turned {window.shape} into {[x.shape for x in shapes]}. {fix}"
-                )
-        return tuple(shapes)
+            shapes = jax.eval_shape(partial(_views, self), *self.arguments(1)).views
+        for view, x in zip(self.views, shapes, strict=False):
+            window = 1, len(view.sensors), self.length // view.stride
+            if x.ndim < 4 or x.shape[:2] != window[:2] or not x.size:
+                raise InputError(f"model.views turned {window} into {x.shape}. {fix}")
+        return shapes
+
+    def arguments(self, windows: int) -> tuple[Any, Any, Context]:
+        """The shapes of the sensors' deviations, of so many denoised windows, and of a context."""
+        shapes = (len(self.sensors), 1), (windows, len(self.sensors), self.length)
+        deviation, denoised = (jax.ShapeDtypeStruct(x, "f4") for x in shapes)
+        return deviation, denoised, jax.tree.map(programs.shape_of, self.needs.neutral(windows))
 
     def neutral_scalers(self) -> Scalers:
         """Scalers that change nothing, in the shapes that fitted ones have."""
@@ -89,12 +122,13 @@ class Preprocess:
 
     def prepare(self) -> list[Future]:
         """Starts to compile the denoiser and the views."""
-        started = [hankel.prepare(self.length, self.rank)] if self.rank else []
-        return [*started, self._program.prepare(*self._chunk_shapes)]
+        lengths = {math.ceil(self.length / stride) for stride in self.strides or [1]}
+        started = [hankel.prepare(length, self.rank) for length in lengths if self.rank]
+        return [*filter(None, started), self._program.prepare(*self.arguments(CHUNK))]
 
     def trace(self) -> ClosedJaxpr:
         """The program of the views."""
-        return jax.make_jaxpr(partial(_views, self.views))(*self._chunk_shapes)
+        return jax.make_jaxpr(partial(_views, self))(*self.arguments(CHUNK))
 
     def centre(self, windows: Any) -> Any:
         """The model's part of raw (windows, sensors, time), as NumPy's or JAX's array.
@@ -110,20 +144,37 @@ class Preprocess:
         """Denoises (windows, sensors, length), as NumPy's or JAX's array."""
         if self.rank is None:
             return centred
-        denoised = hankel_denoise(centred, rank=self.rank)
-        return np.asarray(denoised) if isinstance(centred, np.ndarray) else denoised
+        xp, rank = centred.__array_namespace__(), self.rank
+        if not self.strides:
+            return xp.asarray(hankel_denoise(centred, rank=rank))
+        rows = [  # each is denoised at its own rate, and then held again
+            xp.asarray(hankel_denoise(centred[:, sensor, ::stride], rank=rank)).repeat(stride, -1)
+            for sensor, stride in enumerate(self.strides)
+        ]
+        return xp.stack([x[:, : self.length] for x in rows], 1)
 
-    def inputs(self, scalers: Scalers, denoised: Any) -> Inputs:
+    def inputs(self, scalers: Scalers, denoised: Any, context: Context | None = None) -> Inputs:
         """The standardised views of (windows, sensors, length), as NumPy's or JAX's arrays."""
-        if isinstance(denoised, np.ndarray):
-            return self._standardised(scalers, self._viewed(scalers.deviation, denoised))
-        return self._standardised(scalers, _views(self.views, scalers.deviation, denoised))
+        arguments = scalers.deviation, denoised, context or self.needs.neutral(len(denoised))
+        on_host = isinstance(denoised, np.ndarray)
+        viewed = self._viewed(*arguments) if on_host else _views(self, *arguments)
+        return self._standardised(scalers, viewed)
 
-    def fit(self, denoised: np.ndarray) -> tuple[Scalers, Inputs]:
+    def fit(self, denoised: np.ndarray, context: Context | None = None) -> tuple[Scalers, Inputs]:
         """Fits the scalers on the training set (windows, sensors, length), and gives its inputs."""
         power = np.einsum("wst,wst->s", denoised, denoised, dtype=np.float64)
         deviation = _nonzero(np.sqrt(power / (len(denoised) * self.length)))[:, None]
-        viewed = self._masked(self._viewed(deviation, denoised))
+        viewed = self._masked(
+            self._viewed(deviation, denoised, context or self.needs.neutral(len(denoised)))
+        )
+        for view, x in zip(self.views, viewed.views, strict=False):
+            if not np.isfinite(x.sum(dtype=np.float64)):
+                bad = (~np.isfinite(x)).reshape(len(x), -1).any(1).sum()
+                raise InputError(
+                    f"The view {view.part.name} gives NaN or infinity for {bad} of {len(x)} "
+                    "training windows. Look for a logarithm, a root or a division that lacks a "
+                    "small floor, as in jnp.log(jnp.abs(x) + 1e-3)."
+                )
         means, spreads = [], []
         for view in viewed.views:
             pieces = (view[at : at + CHUNK] for at in range(0, len(view), CHUNK))
@@ -134,26 +185,24 @@ class Preprocess:
         scalers = Scalers(deviation, means, spreads)
         return scalers, self._standardised(scalers, viewed)
 
+    def without_choice_of_sensors(self) -> "Preprocess":
+        """The steps after denoising, which models of different sensors can share a program for."""
+        return replace(self, sensors=tuple(range(len(self.sensors))), rank=None)
+
     @property
     def _program(self) -> programs.Program:
-        return programs.of(_views, self.views, work="brief")
+        return programs.of(_views, self.without_choice_of_sensors(), work="brief")
 
-    @property
-    def _chunk_shapes(self) -> list[jax.ShapeDtypeStruct]:
-        sensors = len(self.sensors)
-        return [
-            jax.ShapeDtypeStruct(x, "f4") for x in [(sensors, 1), (CHUNK, sensors, self.length)]
-        ]
-
-    def _viewed(self, deviation: np.ndarray, denoised: np.ndarray) -> Inputs:
+    def _viewed(self, deviation: np.ndarray, denoised: np.ndarray, context: Context) -> Inputs:
         """Computes the views on the device a chunk at a time, and collects them on the host."""
-        shapes = Inputs.shapes(self.shapes(), len(denoised))
+        shapes = Inputs.shapes(self.shapes(), len(self.sensors), len(denoised))
         whole = jax.tree.map(lambda x: devices.aligned_empty(x.shape, x.dtype), shapes)
-        compiled = self._program.prepare(*self._chunk_shapes).result()
+        compiled = self._program.prepare(*self.arguments(CHUNK)).result()
+        windows = denoised.astype("f4", copy=False), context
 
         def fill(start: int) -> None:
-            (chunk,) = chunks(denoised[start : start + CHUNK].astype("f4", copy=False), CHUNK)
-            parts = jax.device_get(compiled(deviation, chunk))
+            (chunk,) = chunks(jax.tree.map(lambda x: x[start : start + CHUNK], windows), CHUNK)
+            parts = jax.device_get(compiled(deviation, *chunk))
             for array, part in zip(jax.tree.leaves(whole), jax.tree.leaves(parts), strict=True):
                 array[start : start + CHUNK] = part[: len(array) - start]
 
@@ -173,9 +222,10 @@ class Preprocess:
         present, xp = inputs.present, inputs.present.__array_namespace__()
         if not self.by_position or (xp is np and present.all()):
             return inputs
-        views = [
-            xp.where(xp.expand_dims(present, tuple(range(2, x.ndim))), x, 0) for x in inputs.views
-        ]
+        views = list(inputs.views)
+        for index, (view, x) in enumerate(zip(self.views, views, strict=False)):
+            heard = xp.expand_dims(present[:, view.sensors], tuple(range(2, x.ndim)))
+            views[index] = xp.where(heard, x, 0)
         return Inputs(tuple(views), present)
 
 
@@ -191,9 +241,28 @@ def chunks(tree: Any, size: int) -> Iterator[Any]:
         yield jax.tree.map(partial(piece, start=start), tree)
 
 
-def _views(views: tuple[Part, ...], deviation: ArrayLike, denoised: Array) -> Inputs:
-    scaled = denoised / deviation
-    return Inputs(tuple(view.call(scaled) for view in views), (denoised != 0).any(-1))
+def _views(steps: Preprocess, deviation: ArrayLike, denoised: Array, context: Context) -> Inputs:
+    scaled, views = denoised / deviation, []
+    for part, sensors, stride in steps.views:
+        x = scaled if len(sensors) == scaled.shape[1] else scaled[:, sensors, :]
+        x = x[..., : steps.length // stride * stride : stride]
+        given: dict[str, Any] = {}
+        if "speed" in _asked_for(part):
+            times = np.arange(x.shape[-1]) * stride * (SPEED_POINTS - 1) / (steps.length - 1)
+            ramps = np.maximum(0, 1 - np.abs(times - np.arange(SPEED_POINTS)[:, None]), dtype="f4")
+            given["speed"] = jnp.matmul(context.speed, stride * ramps, precision="highest")[:, None]
+        if "orders" in _asked_for(part):
+            given["orders"] = dict(
+                zip(steps.needs.orders, context.orders.T[..., None], strict=True)
+            )
+        views.append(part.call(x, **given))
+    side = [context.side[:, None, None]] if steps.needs.side else []
+    return Inputs((*views, *side), (denoised != 0).any(-1))
+
+
+def _asked_for(view: Part) -> set[str]:
+    """A view gets the `speed` and the `orders` if it has such parameters with no value."""
+    return {"speed", "orders"} & view.missing_arguments()
 
 
 def _moments(x: np.ndarray, by_position: bool) -> tuple[np.ndarray, np.ndarray]:

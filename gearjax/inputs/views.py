@@ -27,6 +27,17 @@ def spectrogram(x: Array, segment: int = 128, hop: int | None = None) -> Array:
     return jnp.log(jnp.abs(bins) + _FLOOR)[..., None]
 
 
+def scalogram(x: Array, scales: int = 32, frames: int = 64, wavelet: str = "cmor1.5-1.0") -> Array:
+    """The log magnitude of the continuous wavelet transform, as scales by frames.
+
+    The scales rise geometrically from 2.5 to 64 samples.
+    """
+    sizes = tuple(np.geomspace(2.5, 64, scales).tolist())
+    return jnp.log(signal.scalogram(x, scales=sizes, frames=frames, wavelet=wavelet) + _FLOOR)[
+        ..., None
+    ]
+
+
 def spectrum_image(x: Array) -> Array:
     """The magnitude spectrum, both halves, folded row by row into a square grey image."""
     side = math.isqrt(x.shape[-1])

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from gearjax.data.assembly import Dataset
+from gearjax.data.context import Context
 from gearjax.data.splits import Fold, Windows
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers
 
@@ -41,10 +42,15 @@ class FoldData:
         """(windows, the dataset's sensors, window), as recorded."""
         return windows.cut(self.dataset.recordings, self.window)
 
+    def context(self, steps: Preprocess, windows: Windows) -> Context:
+        """What the model is told about those windows beside their samples."""
+        recordings = self.dataset.recordings
+        return steps.needs.of_many(recordings, windows.recording, windows.start, steps.length)
+
     def denoised(self, steps: Preprocess, name: Hashable, raw: Samples | None = None) -> np.ndarray:
         """(windows, sensors, length) of the split `name`, such as "train".
 
-        Other windows can be given as `raw`, under a `name` that stands for them alone.
+        Perturbed test windows can be given as `raw`, under a `name` that stands for them alone.
         """
         samples = raw or (lambda: self.raw(getattr(self.fold, str(name))))
         if steps.rank is None:
@@ -56,7 +62,9 @@ class FoldData:
         """Fitted on the training set."""
 
         def fit() -> Scalers:
-            scalers, inputs = steps.fit(self.denoised(steps, "train"))
+            scalers, inputs = steps.fit(
+                self.denoised(steps, "train"), self.context(steps, self.fold.train)
+            )
             self._kept[_inputs_key(steps, scalers, "train")] = inputs
             return scalers
 
@@ -66,8 +74,14 @@ class FoldData:
         self, steps: Preprocess, scalers: Scalers, name: Hashable, raw: Samples | None = None
     ) -> Inputs:
         """What the network takes for the windows of `denoised`."""
-        key = _inputs_key(steps, scalers, name)
-        return self.keep(key, lambda: steps.inputs(scalers, self.denoised(steps, name, raw)))
+
+        def compute() -> Inputs:
+            windows = getattr(self.fold, name) if isinstance(name, str) else self.fold.test
+            return steps.inputs(
+                scalers, self.denoised(steps, name, raw), self.context(steps, windows)
+            )
+
+        return self.keep(_inputs_key(steps, scalers, name), compute)
 
     def keep(self, key: tuple, compute: Callable[[], Value]) -> Value:
         """Computes a value once. A second thread that asks for it waits for the first."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from gearjax.config import dotted
 from gearjax.config.sections import ReadOptions
+from gearjax.data import context
 from gearjax.data.recording import Recording, Sensors
 from gearjax.errors import InputError, suggest
 from gearjax.io import readers
@@ -23,11 +24,12 @@ def read(
         path: a file in any of the formats of docs/formats.md.
         sensors: the columns to use, by name or by position from 0; by default, every sensor.
         sample_rate: in Hz. It overrules whatever rate or clock the file has.
-        options: these overrule the other guesses.
+        options: most of these overrule a guess.
             layout: "rows" if each row is an example; "sensors" if all were recorded together.
             label_column: the name or the position of the labels; None if there are none.
             decimal: the decimal mark of a table, "." or ",".
             encoding: of a text file, such as "cp1252"; by default, UTF-8.
+            side_inputs, speed_column, pulses_per_turn, rpm, orders: as the keys of `data`.
 
     Returns:
         A `Recording` for each that the file holds. Its signal is (sensors, time).
@@ -40,7 +42,8 @@ def read(
     given = read_options(sample_rate=sample_rate, **options)
     sensors = [sensors] if isinstance(sensors, str | int) else sensors
     found = readers.read_all(Path(path), given)
-    return [x.choose(sensors, x.label, given.sample_rate) for x in found]
+    chosen = (x.choose(sensors, x.label, given.sample_rate, side=given.side_columns) for x in found)
+    return [context.completed(x, given) for x in chosen]
 
 
 def read_options(**keys: Any) -> ReadOptions:

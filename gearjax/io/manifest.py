@@ -5,7 +5,8 @@ import io
 import logging
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -27,7 +28,12 @@ _NAMES = dict(
     split="(data)?split",
     fault="fault",
     size="size",
+    rpm="(shaft)?(speed)?(in)?(rpm|rmin)",
+    machine="machine",
+    recording="recording",
+    sensor="sensor",
 )
+_ORDER = re.compile(r"order[ _](\w+)", re.IGNORECASE)
 _LIKE_A_SPLIT = re.compile(r"(sub)?set|partition|k?fold|holdout|(is)?(train|test|val)|.*split.*")
 _LIKE_A_RATE = re.compile(r".*(rate|freq|hz).*")
 _A_STEP = re.compile(r"(dt|timestep|sampl[a-z]*(interval|period))[mu]?s?")
@@ -49,6 +55,13 @@ class ListedFile:
     fault: str = ""
     size: str = ""
     loose: bool = False  # no folder or manifest gives the class, so the file's own labels count
+    speed: float | None = None  # Hz
+    orders: dict[str, float] = field(default_factory=dict)
+    machine: str = ""
+    side: dict[str, float] = field(default_factory=dict)
+    # Where each sensor has a file of its own: which recording and which sensor this one holds.
+    recording: str = ""
+    sensor: str = ""
 
 
 def is_unlabelled(label: str) -> bool:
@@ -70,7 +83,7 @@ def find(root: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read(path: Path) -> list[ListedFile]:
+def read(path: Path, side_inputs: Sequence[str] = ()) -> list[ListedFile]:
     """The listed files, in order. Without a label column, their own label columns must serve."""
     if not (table := _table(path)):
         raise InputError(
@@ -86,7 +99,13 @@ def read(path: Path) -> list[ListedFile]:
                 "separator."
             )
         cells += [""] * (len(header) - len(cells))
-    columns = _columns(path, header, rows)
+    wanted = {name.casefold() for name in side_inputs}
+    side = {name: at for at, name in enumerate(header) if name.casefold() in wanted}
+    orders = {x[1].lower(): at for at, name in enumerate(header) if (x := _ORDER.fullmatch(name))}
+    columns = _columns(path, header, rows, {*side.values(), *orders.values()})
+    names = [cells[columns["recording"]] for cells in rows.values() if "recording" in columns]
+    if "sensor" not in columns or len(set(names)) == len(names):  # each line is a whole recording
+        columns = {role: at for role, at in columns.items() if role not in ("recording", "sensor")}
 
     spellings: dict[tuple[str, str], str] = {}  # "Healthy" and "healthy" are one class
     entries = []
@@ -99,7 +118,7 @@ def read(path: Path) -> list[ListedFile]:
             row["label"] = "unlabelled"
             if "split" in row and _split(row.pop("split"), where) != "train":
                 raise InputError(f"{where} has no label, so it cannot be scored. Fill it in.")
-        for role in ("file", "condition", "split"):
+        for role in ("file", "condition", "split", "recording", "sensor"):
             if role in row and not row[role]:
                 raise InputError(f"{where} has no {role}. Fill it in on every line.")
         file = path.parent / row["file"].replace("\\", "/")
@@ -114,7 +133,16 @@ def read(path: Path) -> list[ListedFile]:
         rate = _hertz(row["rate"], header[columns["rate"]], where) if row.get("rate") else None
         split = _split(row["split"], where) if "split" in row else ""
         entries.append(
-            ListedFile(file, label, rate, condition, split, fault, size, loose=not label)
+            ListedFile(
+                *(file, label, rate, condition, split, fault, size),
+                loose=not label,
+                speed=_rpm(row.get("rpm", "")),
+                orders={x: _number(cells[at], x, where) for x, at in orders.items() if cells[at]},
+                side={x: _number(cells[at], x, where) for x, at in side.items() if cells[at]},
+                machine=row.get("machine", ""),
+                recording=row.get("recording", ""),
+                sensor=row.get("sensor", ""),
+            )
         )
     return entries
 
@@ -159,8 +187,8 @@ def _role(name: str) -> str:
     return next((role for role, x in _NAMES.items() if re.fullmatch(x, _plain(name))), "")
 
 
-def _columns(path: Path, header: list[str], rows: _Rows) -> dict[str, int]:
-    """Each role's column. An unknown column that could be a split or a rate is refused."""
+def _columns(path: Path, header: list[str], rows: _Rows, taken: set[int]) -> dict[str, int]:
+    """Each role's column. One that could be a split or a rate must have a role or be `taken`."""
     columns: dict[str, int] = {}
     unused = {}
     for index, name in enumerate(header):
@@ -173,7 +201,7 @@ def _columns(path: Path, header: list[str], rows: _Rows) -> dict[str, int]:
             )
         if role and (values or role == "file"):
             columns[role] = index
-        elif values:
+        elif values and index not in taken:
             unused[name] = values
     for name, values in unused.items():
         if "split" not in columns and _LIKE_A_SPLIT.fullmatch(_plain(name)):
@@ -210,6 +238,19 @@ def _split(text: str, where: str) -> str:
     if text.casefold() not in SPLIT_WORDS:
         raise InputError(f"{where} has the split {text!r}. Write train, validation or test.")
     return SPLIT_WORDS[text.casefold()]
+
+
+def _number(text: str, name: str, where: str) -> float:
+    with blaming(f"{where} has {text!r} for {name}", "Write a plain number."):
+        return float(text.replace(",", "."))
+
+
+def _rpm(text: str) -> float | None:
+    """In Hz. A cell such as "variable" or "1,800" gives none, which only some models refuse."""
+    match = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(rpm|r/min)?", text, re.IGNORECASE)
+    if not match or re.fullmatch(r"\d{1,2}[.,]\d{3}", match[1]):
+        return None
+    return float(match[1].replace(",", ".")) / 60 or None
 
 
 def _hertz(text: str, heading: str, where: str) -> float:

@@ -35,7 +35,7 @@ class ConvPool(nn.Module):
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape, "f4")
         bias = self.param("bias", nn.initializers.zeros, (self.features,), "f4")
 
-        members = _members(Pooling(self.kernel, self.stride, self.pool), x, kernel)
+        members = pooling_members(Pooling(self.kernel, self.stride, self.pool), x, kernel)
         if self.batch_norm:
             members = nn.BatchNorm(not train, axis=1, momentum=0.9, use_bias=False)(members)
         lengths = [-(-length // self.stride) // self.pool for length in x.shape[1:-1]]
@@ -98,7 +98,7 @@ class Pooling(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=0)
-def _members(sizes: Pooling, x: Array, kernel: Array) -> Array:
+def pooling_members(sizes: Pooling, x: Array, kernel: Array) -> Array:
     """The convolution's outputs as (members of a pooling window, features, windows * batch).
 
     It is jitted so that all layers of one shape, in all of a study's variants, are traced once.

@@ -1,4 +1,4 @@
-"""How branches meet at the feature level. A fusion is a Flax module, called as
+"""How branches meet. A fusion is a Flax module, called as
 
     fusion(branches, present, train=...)
 
@@ -6,8 +6,12 @@
 where a temporal layer follows. `present` is (batch, branches): False where the sensor is silent.
 It returns one array with the same leading axes. If it weighs the branches, it may return a pair:
 that array, and the weights as (batch, branches) or (batch, time, branches).
+
+At the decision level, `branches` holds each tower's log-probabilities (batch, classes). A result of
+that shape is taken as logits, and any other goes through a dense layer.
 """
 
+import math
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -58,6 +62,57 @@ class Attention(nn.Module):
         scores = jnp.concatenate([query(nn.tanh(key(x))) for x in values], -1)
         weights = _softmax(scores, _over_time(present, scores))
         return jnp.stack(_scaled(values, weights)).sum(0), weights
+
+
+class CrossAttention(nn.Module):
+    """Each branch attends to all branches, at all their time steps. They end side by side.
+
+    A branch's weight is the attention that it receives.
+    """
+
+    features: int = 32  # of each branch
+    heads: int = 4
+
+    @nn.compact
+    def __call__(
+        self, branches: Sequence[Array], present: Array, train: bool
+    ) -> tuple[Array, Array]:
+        # Each branch has a projection of its own, so a token shows which branch it is from.
+        nodes = jnp.stack([nn.Dense(self.features)(x) for x in branches], -2)
+        tokens = nodes.reshape(len(nodes), -1, self.features)
+        audible = jnp.tile(present, tokens.shape[1] // len(branches))
+        split = self.heads, math.ceil(self.features / self.heads)
+        normed = nn.LayerNorm()(tokens)
+        query, key, value = (nn.DenseGeneral(split)(normed) for _ in range(3))
+        scores = jnp.einsum("bqhf,bkhf->bhqk", query, key) / math.sqrt(split[1])
+        attention = _softmax(scores, audible[:, None, None])
+        mixed = jnp.einsum("bhqk,bkhf->bqhf", attention, value)
+        tokens += nn.DenseGeneral(self.features, (-2, -1))(mixed)
+        tokens *= audible[..., None]
+        received = attention.mean((1, 2)).reshape(len(nodes), -1, len(branches)).sum(1)
+        return tokens.reshape(*nodes.shape[:-2], -1), received
+
+
+class Graph(nn.Module):
+    """Graph convolutions (Kipf and Welling, 2017) with a node for each branch.
+
+    All nodes are linked, by edges whose strengths are learnt. They end side by side.
+    """
+
+    features: int = 32  # of each node
+    layers: int = 2
+
+    @nn.compact
+    def __call__(self, branches: Sequence[Array], present: Array, train: bool) -> Array:
+        count, present = len(branches), _over_time(present, branches[0])
+        nodes = jnp.stack([nn.Dense(self.features)(x) for x in branches], -2)
+        edges = self.param("edges", nn.initializers.zeros, (count, count), "f4")
+        linked = nn.sigmoid(edges + edges.T) * present[..., None] * present[..., None, :]
+        adjacency = jnp.where(jnp.eye(count, dtype=bool), 1, linked).astype(nodes.dtype)
+        scale = adjacency.sum(-1, keepdims=True) ** -0.5
+        for _ in range(self.layers):
+            nodes += nn.relu((scale * adjacency * scale.mT) @ nn.Dense(self.features)(nodes))
+        return (nodes * present[..., None]).reshape(*nodes.shape[:-2], -1)
 
 
 def _softmax(scores: Array, present: Array) -> Array:

@@ -41,6 +41,8 @@ class Outputs(NamedTuple):
     # (batch, towers, sensors): what each sensor counts for in each tower. A tower's weights sum to
     # 1, or to 0 if its sensors are silent. It is None for one tower whose fusion weighs nothing.
     weights: Array | None = None
+    # (batch, towers, classes): the towers' own logits, where a learnt vote has joined them to one.
+    votes: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class Branch:
     sensors: tuple[int, ...]  # those that it stacks as channels
     encoder: nn.Module | None = None  # a template: each branch gets weights of its own
     tower: int = 0
+    viewed: tuple[int, ...] | None = None  # the sensors that the view holds, if not all
+
+    def stack(self, views: Sequence[Array]) -> Array:
+        """(batch, *space, channels) from the (batch, sensors, *space, channels) of each view."""
+        rows = map(self.viewed.index, self.sensors) if self.viewed else self.sensors
+        return jnp.concatenate([views[self.view][:, row] for row in rows], -1)
 
 
 class Network(nn.Module):
@@ -60,6 +68,12 @@ class Network(nn.Module):
     activation: str = "relu"
     last_layer: str = "dense"
     lost_sensors: int = 0  # for how many sensors a discriminant has weights that do without one
+    vote: nn.Module | None = None  # a fusion that joins the towers, in place of a fixed rule
+    has_side_inputs: bool = False  # if so, they are the last view
+
+    @property
+    def sensor_count(self) -> int:
+        return 1 + max(sensor for branch in self.branches for sensor in branch.sensors)
 
     @nn.compact
     def __call__(
@@ -77,11 +91,11 @@ class Network(nn.Module):
             train: whether dropout and BatchNorm are in training mode.
             dropout_rate: of the features that go into the dense layer.
         """
-        present = jnp.ones(views[0].shape[:2], bool) if present is None else present
-        encoded = []
-        for number, branch in enumerate(self.branches):
-            x = jnp.concatenate([views[branch.view][:, sensor] for sensor in branch.sensors], -1)
-            encoded.append(self._apply(branch.encoder, f"encoder_{number}", x, train))
+        present = jnp.ones((len(views[0]), self.sensor_count), bool) if present is None else present
+        encoded = [
+            self._apply(branch.encoder, f"encoder_{number}", branch.stack(views), train)
+            for number, branch in enumerate(self.branches)
+        ]
 
         joined, features, logits, weights = [], [], [], []
         for tower in range(1 + max(branch.tower for branch in self.branches)):
@@ -90,6 +104,8 @@ class Network(nn.Module):
             joined.append(x)
             if train:
                 x = dropout(self.make_rng("dropout"), x, dropout_rate)
+            if self.has_side_inputs:
+                x = _side_by_side([x, views[-1]])
             if self.hidden:
                 x = getattr(nn, self.activation)(_dense(self.hidden, f"hidden_{tower}")(x))
             features.append(x)
@@ -104,7 +120,24 @@ class Network(nn.Module):
         if self.hidden:
             stages["dense layer"] = _side_by_side(features)
         by_tower = None if weights[0] is None else jnp.stack(weights, 1)
-        return Outputs(jnp.stack(logits, 1), tuple(features), stages, by_tower)
+        outputs = Outputs(jnp.stack(logits, 1), tuple(features), stages, by_tower)
+        return self._voted(outputs, train) if self.vote and len(logits) > 1 else outputs
+
+    def _voted(self, outputs: Outputs, train: bool) -> Outputs:
+        """Joins the towers' log-probabilities, as one tower's outputs.
+
+        No gradient flows back into the towers. Each learns alone, as under a fixed rule.
+        """
+        assert self.vote and outputs.weights is not None
+        logs = list(lax.stop_gradient(nn.log_softmax(outputs.logits)).swapaxes(0, 1))
+        has_a_say = outputs.weights.sum(-1) > 0
+        joined = self.vote.copy(name="vote")(logs, has_a_say, train=train)
+        joined, weights = joined if isinstance(joined, tuple) else (joined, has_a_say)
+        if joined.shape[1:] != (self.classes,):
+            joined = _dense(self.classes, "logits_vote")(_side_by_side([joined]))
+        by_sensor = (_shares(weights)[..., None] * outputs.weights).sum(1, keepdims=True)
+        features = (_side_by_side(outputs.features),)
+        return Outputs(joined[:, None], features, outputs.stages, by_sensor, outputs.logits)
 
     def _apply(self, template: nn.Module | None, name: str, x: Array, train: bool) -> Array:
         return x if template is None else call_fast(template.copy(name=name), x, train)
@@ -118,7 +151,7 @@ class Network(nn.Module):
         if self.temporal is None:
             branches = [_side_by_side([x]) for x in branches]
         else:
-            _require_sequences(branches)
+            branches = _on_one_time_axis(branches)
         # (branches, sensors): which sensors each branch holds.
         holds = np.array([np.isin(range(present.shape[1]), self.branches[x].sensors) for x in own])
         heard = (present[:, None] & holds).any(-1)
@@ -183,12 +216,17 @@ def _shares(weights: Array) -> Array:
     return summed / summed.sum(-1, keepdims=True)
 
 
-def _require_sequences(branches: list[Array]) -> None:
-    if any(x.ndim != 3 or x.shape[1] != branches[0].shape[1] for x in branches):
+def _on_one_time_axis(branches: list[Array]) -> list[Array]:
+    """All (batch, time, features) span the same window, so the shorter ones repeat their steps."""
+    if any(x.ndim != 3 for x in branches):
         raise InputError(
-            "model.temporal needs encoders that return (batch, time, features) of one length, "
+            "model.temporal needs encoders that return (batch, time, features), "
             f"not {[x.shape[1:] for x in branches]} a window. Set model.temporal=None."
         )
+    steps = max(x.shape[1] for x in branches)
+    return [
+        x if x.shape[1] == steps else x[:, np.arange(steps) * x.shape[1] // steps] for x in branches
+    ]
 
 
 def _dense(features: int, name: str) -> nn.Dense:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gearjax.models.conv import product
-from gearjax.runtime import devices
+from gearjax.runtime import devices, tracing
 
 _SMALL_STATE = 32  # features
 _LONG_TRAINING = 4000  # steps
@@ -101,7 +101,7 @@ _recur.defvjp(_recur_forward, _recur_backward)
 
 def _product(matrix: Array, columns: Array) -> Array:
     """A small product as a sum, which an accelerator fuses with the gates around it."""
-    if devices.on_cpu() or len(matrix) > _SMALL_STATE:
+    if devices.on_cpu() or len(matrix) > _SMALL_STATE or tracing.is_as_written():
         return matrix @ columns
     return jnp.sum(matrix[:, :, None] * columns, 1)
 

@@ -18,13 +18,14 @@ from jax import Array, lax
 from jax.extend import core
 
 from gearjax.models import pooling, tiles
+from gearjax.runtime import tracing
 
 _POOLS = {"reduce_window_max": pooling.max_pool, "reduce_window_sum": pooling.sum_pool}
 
 
 def call_fast(module: nn.Module, x: Array, train: bool) -> Array:
     """`module(x, train=train)`, for a module that is bound."""
-    if module.is_initializing():
+    if module.is_initializing() or tracing.is_as_written():
         return module(x, train=train)
     return nn.transforms.lift_transform(_lifted, lambda own: own(x, train=train))(module)
 

@@ -1,13 +1,18 @@
 """The numbers of one run or of several, from which all tables and figures are made."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from gearjax.config import dotted
+from gearjax.config.sections import METHOD_KEYS
 from gearjax.evaluation.evaluate import METRICS, VALIDATION
+from gearjax.models import layout
 from gearjax.report import data_names, labels, statistics
 from gearjax.report.intervals import TestedWindows
 from gearjax.runs.run import Run, mean_over_folds, metric_columns
@@ -24,11 +29,13 @@ class Key(NamedTuple):
 
 
 KEY = list(Key._fields)
+_USUAL = (*METRICS, "balanced_accuracy")
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A transfer is there twice: as a test for each pair of conditions, and as their mean."""
+    """Some tests are there twice: in parts, for each pair of conditions or each failed sensor, and
+    as the mean of those."""
 
     reference: str
     by_fold: pd.DataFrame  # a row for each key, fold and seed
@@ -36,6 +43,8 @@ class Findings:
     summary: pd.DataFrame  # a row for each key
     tested: dict[Key, TestedWindows]
     extras: list[str]  # the metrics that only some tests or models have
+    settings: pd.DataFrame  # as text by variant, for the keys in which the variants differ
+    sensors: dict[str, frozenset[str]]  # of the variants that are the reference on some sensors
 
     @classmethod
     def of(cls, *runs: Run, reference: str | None = None) -> "Findings":
@@ -62,19 +71,49 @@ class Findings:
         groups = results.groupby(["test"] if len(runs) == 1 else KEY[:3], sort=False)
         summary = pd.concat([_summary(rows, tested, reference) for _, rows in groups])
         summary = summary.reset_index(drop=True)
-        summary["chosen"] = statistics.chosen(summary, KEY[:3])
-        extras = [x for x in metric_columns(results) if x not in (*METRICS, *VALIDATION)]
-        return cls(reference, by_fold, results, summary, tested, extras)
+        is_choice = any(run.manifest.config.goal == "choose" for run in runs)
+        summary["chosen"] = statistics.chosen(summary, KEY[:3]) & is_choice
+        extras = [x for x in metric_columns(results) if x not in (*_USUAL, *VALIDATION)]
+        firsts = {
+            own_names[x.entry.variant]: x
+            for own_models, own_names in zip(models, names, strict=True)
+            for x in own_models[::-1]
+        }
+        about = _differing_settings(firsts), _sensor_subsets(runs[0], firsts)
+        return cls(reference, by_fold, results, summary, tested, extras, *about)
 
     @property
     def published(self) -> pd.DataFrame:
         """The summary as users get it, in `run.summary` and `tables/summary.csv`."""
-        return self.summary.drop(columns=["is_pair", "is_perturbed"])
+        return self.summary.drop(columns=["is_part", "is_perturbed"])
 
     @property
     def headline(self) -> pd.DataFrame:
-        """The summary without the single transfers, whose mean stands for them."""
-        return self.summary[~self.summary["is_pair"]]
+        """The summary without the parts of tests, whose means stand for them."""
+        return self.summary[~self.summary["is_part"]]
+
+    def sensor_worth(self) -> pd.DataFrame:
+        """Accuracies from 0 to 1 by sensor, on the first test. What the run cannot say is NaN.
+
+        `alone` is that of a model of the sensor alone. `added` is the mean gain of each model over
+        one that lacks only this sensor. `lost` is what the reference loses if the sensor fails.
+        """
+        means = self.summary.groupby(["test", "variant"], sort=False)["mean"].mean()
+        first = self.headline["test"].iloc[0]
+        scores = {own: means.get((first, name), np.nan) for name, own in self.sensors.items()}
+        rows = {}
+        for sensor in sorted(frozenset().union(*scores)):
+            gains = [
+                x - scores[own - {sensor}]
+                for own, x in scores.items()
+                if sensor in own and own - {sensor} in scores
+            ]
+            whole, failed = (
+                means.get((x, self.reference), np.nan) for x in ("clean", f"lost_{sensor}")
+            )
+            alone = scores.get(frozenset([sensor]), np.nan) if len(scores) > 1 else np.nan
+            rows[sensor] = alone, np.mean(gains or np.nan), whole - failed
+        return pd.DataFrame(rows, ["alone", "added", "lost"]).T
 
     def chosen_by_fold(self, data: str, split: str, test: str) -> float | None:
         """The test accuracy if each fold chooses a variant by its own validation set.
@@ -107,19 +146,48 @@ class SummarisedRun(Run):
 
 
 def _rows(model: StoredModel, data: str, variant: str) -> pd.DataFrame:
-    rows = model.result_rows
+    rows = model.result_rows()
     rows = rows.assign(
         variant=variant,
         data=data,
         fold=model.entry.fold,
         test_set=data_names.test_set(model, data),
         stored_as=rows["test"],
-        is_pair=False,
+        is_part=False,
         is_perturbed=rows["test"] != next(iter(model.scores)),
     )
-    if mean := labels.mean_over_pairs(model.entry.fold):
-        return pd.concat([rows.assign(test=mean), rows.assign(test=model.entry.fold, is_pair=True)])
-    return rows
+    if mean := labels.mean_of(model.entry.fold):
+        return pd.concat([rows.assign(test=mean), rows.assign(test=model.entry.fold, is_part=True)])
+    of_a_sensor = [f"{state}_{x}" for state in ("lost", "noisy") for x in model.card.sensors]
+    parts = rows["test"].isin(of_a_sensor)
+    means = rows[parts].assign(test=rows.loc[parts, "test"].map(labels.mean_of))
+    return pd.concat([rows[~parts], means, rows[parts].assign(is_part=True)])
+
+
+def _differing_settings(models: dict[str, StoredModel]) -> pd.DataFrame:
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return ", ".join(map(text, value))
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    rows = {name: dotted.flatten(model.entry.settings) for name, model in models.items()}
+    texts = {name: {key: text(x) for key, x in row.items()} for name, row in rows.items()}
+    table = pd.DataFrame(texts).T
+    return table[
+        [x for x in table if x.startswith((*METHOD_KEYS, "data.")) and table[x].nunique() > 1]
+    ]
+
+
+def _sensor_subsets(run: Run, models: dict[str, StoredModel]) -> dict[str, frozenset[str]]:
+    """The sensors of the reference, and of each variant that a name with {sensor} stands for."""
+    templates = [x.split("{sensor}") for x in run.manifest.config.variants if "{sensor}" in x][:1]
+    patterns = [".+".join(map(re.escape, parts)) for parts in templates]
+    subsets = {}
+    for name, model in models.items():
+        if name == run.reference or any(re.fullmatch(x, name) for x in patterns):
+            used = layout.of(model.entry.settings.model, model.card.sensors).sensors
+            subsets[name] = frozenset(model.card.sensors[x] for x in used)
+    return subsets
 
 
 def _summary(rows: pd.DataFrame, tested: dict[Key, TestedWindows], reference: str) -> pd.DataFrame:
@@ -127,7 +195,7 @@ def _summary(rows: pd.DataFrame, tested: dict[Key, TestedWindows], reference: st
     firsts = rows.drop_duplicates("variant").set_index("variant", drop=False)
     by_variant = {key[-1]: tested[Key(*key)] for key in firsts[KEY].to_numpy()}
     summary = statistics.compare(rows, by_variant, reference)
-    return summary.join(firsts[["is_pair", "is_perturbed"]], on="variant")
+    return summary.join(firsts[["is_part", "is_perturbed"]], on="variant")
 
 
 def _variant_names(

@@ -33,6 +33,7 @@ def write(runs: Sequence[Run], folder: Path, reference: str | None = None) -> No
         tables.with_ranks(comparison, ranking) if ranking else comparison,
         *tables.choices(findings),
         tables.summary(findings, title),
+        tables.costs(findings),
         *tables.metrics(findings),
         tables.recall(findings),
     ]

@@ -5,7 +5,8 @@ import re
 _READABLE = {
     r"lost_(.+)": r"\1 lost",
     r"noisy_(.+)": r"\1 noisy",
-    r"(few|unseen)_(shot|condition|size|fault)": r"\1 \2",
+    r"sensor_(lost|noisy)": r"a sensor \1",
+    r"(few|unseen)_(shot|condition|size|fault|machine)": r"\1 \2",
     r"transfer": "transfer (mean)",
     r"transfer_healthy": "transfer, mostly healthy (mean)",
     r"transfer_healthy (.+)": r"transfer, mostly healthy, \1",
@@ -31,7 +32,9 @@ def number(value: float) -> str:
     return f"{value:g}".replace("-", "\N{MINUS SIGN}")
 
 
-def mean_over_pairs(fold: str) -> str | None:
-    """For a transfer between two conditions, the name of the mean that it is part of."""
-    match = re.fullmatch(r"(transfer\w*) .+", fold)
-    return match[1] if match else None
+def mean_of(test: str) -> str | None:
+    """For the test of one pair of conditions or of one failed sensor, the name of their mean."""
+    if match := re.fullmatch(r"(transfer\w*) .+", test):
+        return match[1]
+    match = re.fullmatch(r"(lost|noisy)_.+", test)
+    return f"sensor_{match[1]}" if match else None

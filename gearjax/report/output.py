@@ -17,14 +17,22 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from gearjax.report import choice, spreadsheets, style, typesetting
+from gearjax.report import spreadsheets, style, typesetting, wording
 from gearjax.report.findings import Findings
 from gearjax.report.fonts import Lettering
 from gearjax.report.tables import Sheet
 from gearjax.runs import files
 
 # An earlier report may have had these, where the present one has no use for them.
-_OPTIONAL = {"denoising", "stft_denoised", "critical_difference", "choice", "metrics"}
+_OPTIONAL = {
+    "denoising",
+    "stft_denoised",
+    "critical_difference",
+    "choice",
+    "metrics",
+    "cost",
+    "settings",
+}
 
 
 class Picture(NamedTuple):
@@ -62,7 +70,8 @@ def write_figures(
 def write_tables(sheets: Sequence[Sheet], folder: Path) -> None:
     for name, _, tables, numbers in sheets:
         files.write_text(folder / f"{name}.md", "\n".join(map(typesetting.markdown, tables)))
-        files.write_text(folder / f"{name}.tex", "\n".join(map(typesetting.latex, tables)))
+        marks = [f"tab:{name}" + f"-{at + 1}" * (at > 0) for at in range(len(tables))]
+        files.write_text(folder / f"{name}.tex", "\n".join(map(typesetting.latex, tables, marks)))
         files.write_text(folder / f"{name}.csv", spreadsheets.to_csv(numbers))
     _remove_outdated(folder, [sheet.name for sheet in sheets], ("md", "tex", "csv"))
 
@@ -77,7 +86,8 @@ def write_page(
     page = environment.get_template(template).render(
         simulated=_subject(results, results["dataset"] == "simulated"),
         random=_subject(results, results["split"] == "random"),
-        same_recordings=choice.same_recordings(findings.summary),
+        finding=wording.finding(findings),
+        same_recordings=wording.same_recordings(findings.summary),
         font_notice=_font_notice(lettering),
         **values,
     )

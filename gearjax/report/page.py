@@ -1,5 +1,6 @@
 """Writes a run's report.html, its figures and its tables."""
 
+import itertools
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,7 @@ from gearjax.report import (
     result_figures,
     signal_figures,
     tables,
+    trade_off_figures,
 )
 from gearjax.report.findings import Findings
 from gearjax.report.output import Picture
@@ -43,6 +45,8 @@ def write(
         *tables.choices(findings),
         *tables.by_test(findings),
         tables.summary(findings, title),
+        tables.costs(findings),
+        *tables.tuning(run.candidates),
         *tables.metrics(findings),
         tables.recall(findings),
         tables.by_seed(findings),
@@ -70,7 +74,10 @@ def write(
     )
 
     def drawings() -> Iterator[Drawing | Picture]:
-        yield from result_figures.draw(findings, lettering)
+        of_results = result_figures.draw(findings, lettering)
+        yield from itertools.islice(of_results, 1)  # the page opens with this one
+        yield from trade_off_figures.draw(findings, lettering)
+        yield from of_results
         yield from _of_variant(drawn[0], lettering, with_signals=not signals)
         yield from signals
         for own in drawn[1:]:

@@ -13,8 +13,6 @@ from gearjax.report.fonts import Lettering
 from gearjax.report.ranks import Ranking
 from gearjax.report.style import COLUMN, PAGE, Drawing, legend, panels, series
 
-_FEWEST_FOR_A_BOX = 5  # seeds
-
 
 def draw(findings: Findings, lettering: Lettering) -> Iterator[Drawing]:
     """For one run."""
@@ -27,12 +25,14 @@ def draw(findings: Findings, lettering: Lettering) -> Iterator[Drawing]:
     first = results["test"].iloc[0]
     yield _by_seed(results[results["test"] == first], lettering.shown(labels.readable(first)))
     if weights := [name for name in findings.extras if name.startswith("weight_")]:
-        yield from _sensor_weights(results, weights, lettering)
+        shown = findings.results["variant"].map(lettering.shown)
+        each = findings.results.assign(variant=shown).query("~test.str.startswith('sensor_')")
+        yield from _sensor_weights(each, weights, lettering)
 
 
 def named(results: pd.DataFrame, lettering: Lettering) -> pd.DataFrame:
     """The rows that are drawn. Each variant has a `number`, for one colour in every figure."""
-    rows = results[~results["is_pair"]].dropna(subset="accuracy")
+    rows = results[~results["is_part"]].dropna(subset="accuracy")
     numbers = pd.factorize(rows["variant"])[0]
     return rows.assign(variant=rows["variant"].map(lettering.shown), number=numbers)
 
@@ -47,18 +47,17 @@ def by_variant(results: pd.DataFrame, titles: pd.Series) -> Drawing:
     for axis, (_, rows) in zip(axes, tests, strict=True):
         for number, own in rows.groupby("number"):
             scores = 100 * own["accuracy"].to_numpy()
-            if len(scores) >= _FEWEST_FOR_A_BOX:
-                low, middle, high = np.percentile(scores, [25, 50, 75])
-                xs = [middle, low, low, high, high, middle, middle]
-                ys = number + 0.35 * np.array([1, 1, -1, -1, 1, 1, -1])
-                axis.plot(xs, ys, color="black", linewidth=0.5)
-            axis.plot(scores, [number] * len(scores), linewidth=0.5, **series(number))
+            heights = number + np.linspace(-0.2, 0.2, len(scores) + 2)[1:-1]
+            axis.plot(scores, heights, linestyle="", alpha=0.6, mew=0, **series(number))
+            axis.plot(scores.mean(), number, "|", color="black", markersize=9, mew=1.2)
+            mean, at_the_right = f"{scores.mean():.1f}", axis.get_yaxis_transform()
+            axis.text(1.02, number, mean, transform=at_the_right, va="center", size=7)
         axis.grid(axis="x", alpha=0.3, linewidth=0.5)
     axes[0].set(xlim=_percent_range(results["accuracy"]), ylim=(len(variants) - 0.4, -0.6))
     axes[0].xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes[0].set_yticks(range(len(variants)), variants)
     figure.supxlabel("Accuracy (%)", size="medium")
-    caption = "Test accuracy by variant. Each mark is a seed; five or more get a box of quartiles."
+    caption = "Test accuracy. Each mark is a seed, and the black bar and the number are the mean."
     return Drawing("variants", caption, figure)
 
 

@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gearjax.evaluation.cost import Cost
 from gearjax.evaluation.evaluate import VALIDATION
 from gearjax.report import intervals
 from gearjax.report.intervals import TestedWindows
+from gearjax.runs.run import ranked
 
-_AVERAGED = ["loss", "macro_f1", "parameters", "train_seconds", *VALIDATION]
+_AVERAGED = [
+    "loss",
+    "macro_f1",
+    "balanced_accuracy",
+    "parameters",
+    "train_seconds",
+    *Cost._fields,
+    *VALIDATION,
+]
 
 
 def compare(
@@ -42,11 +52,6 @@ def compare(
         )
     summary = pd.DataFrame(lines)
     return summary.assign(p_holm=holm(summary["p"].to_numpy()))
-
-
-def ranked(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sorts by validation alone: the highest accuracy first, and among equals the lowest loss."""
-    return rows.sort_values(list(VALIDATION), ascending=[False, True], key=lambda x: x.round(10))
 
 
 def chosen(rows: pd.DataFrame, by: list[str]) -> pd.Series:

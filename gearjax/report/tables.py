@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from gearjax.models.layer_table import Layer
-from gearjax.report import choice, labels
+from gearjax.report import labels, wording
 from gearjax.report.findings import KEY, Findings, Key
 from gearjax.report.ranks import Ranking
 from gearjax.report.typesetting import Table
 from gearjax.runs.stored import StoredModel
 
-_BOLD = "Bold marks the highest test score. Choose a model by validation, not by this."
+_BOLD = "Bold marks the highest test score."
+_CHOSEN = "The model was chosen on the validation set."
+_LONGEST_SETTING = 24  # characters; the CSV file has the longer ones too
 
 
 class Sheet(NamedTuple):
@@ -44,20 +46,23 @@ def text(values: pd.Series, layout: str, before: str = "") -> pd.Series:
 
 
 def choices(findings: Findings) -> Iterator[Sheet]:
-    tables, contests = [], choice.contests(findings)
+    tables, contests = [], wording.contests(findings)
     for title, rows, verdict in contests:
+        settings = findings.settings.loc[rows["variant"]].set_axis(rows.index)
+        brief = [key for key in settings if settings[key].str.len().max() <= _LONGEST_SETTING]
         texts = {
+            **settings[brief],
             "Validation (%)": text(100 * rows["validation_accuracy"], ".2f"),
             "Validation loss": text(rows["validation_loss"], ".3f"),
-            "Test (%)": _spread(rows).where(rows["chosen"], "not for choosing"),
+            "Test (%)": _spread(rows).where(rows["chosen"], ""),
         }
         bold = pd.DataFrame(dict.fromkeys(texts, rows["chosen"]))
         names = pd.DataFrame({"Variant": rows["variant"]})
-        caption = _noted(f"Test: {title}. {verdict}", rows)
+        caption = _noted(f"Validation scores of the variants ({title}). {verdict}", rows)
         tables.append(table(caption, names, pd.DataFrame(texts), bold))
     if contests:
         columns = [*KEY, "validation_accuracy", "validation_loss", "chosen"]
-        numbers = pd.concat(x.rows[columns] for x in contests)
+        numbers = pd.concat(x.rows[columns] for x in contests).join(findings.settings, on="variant")
         yield Sheet("choice", "Choice by validation", tables, numbers)
 
 
@@ -70,7 +75,7 @@ def summary(findings: Findings, title: str) -> Sheet:
         "and of recordings."
     )
     if rows["chosen"].any():
-        caption += " The variant in bold is chosen by validation; the others are not for choosing."
+        caption += " The variant in bold was chosen on the validation set."
     if rows["difference"].notna().any():
         caption += f" Differences are from {reference}, in points."
     compared = rows["test"].isin(rows.loc[rows["variant"] == reference, "test"])
@@ -82,22 +87,58 @@ def summary(findings: Findings, title: str) -> Sheet:
         "Seeds": text(rows["seeds"], "d") + failed,
         "Validation (%)": text(100 * rows["validation_accuracy"], ".2f"),
         "Accuracy (%)": _spread(rows),
-        "95 % interval": _bounds(rows),
+        "95 % interval": bounds(rows),
         "Tested": text(rows["windows"], "d") + text(rows["recordings"], "d", " / "),
         "Difference": text(100 * rows["difference"], "+z.2f"),
         "p (Holm)": text(rows["p_holm"], ".2g"),
         "Loss": text(rows["loss"], ".3f"),
+        "Balanced (%)": text(100 * rows["balanced_accuracy"], ".2f"),
         "Macro F1": text(rows["macro_f1"], ".3f"),
-        "Parameters": text(rows["parameters"], ",.0f"),
-        "Training (s/seed)": text(rows["train_seconds"], ".1f"),
     }
     made = table(_noted(caption, rows), _names(rows), pd.DataFrame(texts))
     made.bold[:, made.header.index("Variant")] = rows["chosen"]
     return Sheet("summary", "All scores", [made], findings.published)
 
 
+def costs(findings: Findings) -> Sheet:
+    rows = findings.headline.drop_duplicates("variant")
+    texts = {
+        "Parameters": text(rows["parameters"], ",.0f"),
+        "Size (kB)": text(rows["bytes"] / 1e3, ",.0f"),
+        "MFLOP": text(rows["flops"] / 1e6, ",.2f"),
+        "Latency (ms)": text(rows["latency_ms"], ".2f"),
+        "Training (s/seed)": text(rows["train_seconds"], ".1f"),
+    }
+    caption = (
+        "The cost of each model. Operations and latency are those of the views and the network for "
+        "one window, without denoising and the SVC. The training time leaves compilation out."
+    )
+    numbers = rows[["variant", "parameters", "bytes", "flops", "latency_ms", "train_seconds"]]
+    made = table(caption, pd.DataFrame({"Variant": rows["variant"]}), pd.DataFrame(texts))
+    return Sheet("cost", "Cost", [made], numbers)
+
+
+def tuning(candidates: pd.DataFrame) -> Iterator[Sheet]:
+    """`candidates` are those of a run."""
+    if not len(candidates):
+        return
+    rows = candidates.assign(
+        column=candidates["candidate"], text=text(100 * candidates["validation_accuracy"], ".2f")
+    )
+    texts, bold = (pivot(rows, ["variant", "fold"], x) for x in ("text", "chosen"))
+    names = texts.index.to_frame().assign(fold=lambda x: x["fold"].map(labels.readable))
+    caption = "Mean validation accuracy of each setting, in %. Each variant took the one in bold."
+    made = table(
+        caption,
+        names.rename(columns=str.capitalize),
+        texts.astype(object).fillna(""),
+        bold.eq(True),
+    )
+    yield Sheet("tuning", "Settings chosen by validation", [made], candidates)
+
+
 def by_test(findings: Findings) -> Iterator[Sheet]:
-    """One run's variants by test, by SNR, and by pair of conditions."""
+    """One run's variants by test, by SNR, by pair of conditions and by failed sensor."""
     rows = findings.headline
     yield wide("accuracy", "Accuracy by test", rows, rows["test"].map(labels.readable))
     levels = rows["test"].map(labels.snr_db).astype(float)
@@ -105,13 +146,13 @@ def by_test(findings: Findings) -> Iterator[Sheet]:
         levels = levels.mask(rows["test"] == "clean", np.inf).dropna().sort_values(kind="stable")
         columns = levels.map(lambda x: "clean" if x == np.inf else f"{labels.number(x)} dB")
         yield wide("snr", "Accuracy by SNR", rows.loc[levels.index], columns)
-    pairs = findings.summary.query("is_pair")
-    for mean, own in pairs.groupby(pairs["test"].map(labels.mean_over_pairs)):
+    parts = findings.summary.query("is_part")
+    for mean, own in parts.groupby(parts["test"].map(labels.mean_of)):
         own = pd.concat([own, rows[rows["test"] == mean]])
-        columns = own["test"].str.partition(" ")[2].replace("", "mean")
-        yield wide(
-            mean, f"Accuracy by pair of conditions ({mean.replace('_', ', ')})", own, columns
-        )
+        columns = own["test"].str.replace(r"^(transfer\w* |lost_|noisy_)", "", regex=True)
+        by = "pair of conditions" if mean.startswith("transfer") else "sensor"
+        title = f"Accuracy by {by} ({labels.readable(mean).removesuffix(' (mean)')})"
+        yield wide(mean, title, own, columns.mask(own["test"] == mean, "mean"))
 
 
 def wide(
@@ -125,12 +166,13 @@ def wide(
     index = [*by, "variant"]
     means, texts, bold = (pivot(rows, index, x) for x in ("mean", "text", "best"))
     caption = (
-        f"{title}, in %: mean and standard deviation over seeds. The tests have "
+        f"{title} on {' and '.join(rows['data'].unique())} data, in %: mean and standard deviation "
+        "over seeds. The tests have "
         f"{_span(rows['windows'])} windows without overlap, of {_span(rows['recordings'])} "
-        f"recordings. {_widest(rows)}"
+        f"recordings. {_example_interval(rows)}"
     )
     if rows["best"].any():
-        caption += f" {_BOLD}"
+        caption += f" {_BOLD}" + f" {_CHOSEN}" * bool(rows["chosen"].any())
     names = _names(means.index.to_frame())
     made = table(_noted(caption, rows), names, texts.astype(object).fillna(""), bold.eq(True))
     return Sheet(name, title, [made], means.reset_index(allow_duplicates=True))
@@ -252,13 +294,14 @@ def _span(counts: pd.Series) -> str:
 
 def _noted(caption: str, rows: pd.DataFrame) -> str:
     """A table may be copied into a paper alone, so each one carries the warning itself."""
-    return f"{caption} {choice.same_recordings(rows)}".strip()
+    return f"{caption} {wording.same_recordings(rows)}".strip()
 
 
-def _bounds(rows: pd.DataFrame) -> pd.Series:
+def bounds(rows: pd.DataFrame) -> pd.Series:
     """Each row's interval, or why it has none."""
-    bounds = text(100 * rows["test_low"], ".1f") + text(100 * rows["test_high"], ".1f", " to ")
-    return bounds.mask(rows["test_low"].isna() & (rows["seeds"] > 0), "too little tested")
+    span = text(100 * rows["test_low"], ".1f") + text(100 * rows["test_high"], ".1f", " to ")
+    span = span.mask(span == "0.0 to 100.0", "seeds too unlike")
+    return span.mask(rows["test_low"].isna() & (rows["seeds"] > 0), "too little tested")
 
 
 def _scope(rows: pd.DataFrame) -> str:
@@ -268,8 +311,11 @@ def _scope(rows: pd.DataFrame) -> str:
     return "new recordings or, where a test shares them with training, more windows of those"
 
 
-def _widest(rows: pd.DataFrame) -> str:
-    if rows["test_low"].isna().all():
+def _example_interval(rows: pd.DataFrame) -> str:
+    """That of the best score in the first test that has one, to show how far scores may be off."""
+    known = rows[bounds(rows).str.contains(" to ")]
+    if not len(known):
         return "That is too little for a confidence interval."
-    row = rows.iloc[[(rows["test_high"] - rows["test_low"]).fillna(0).argmax()]]
-    return f"The widest 95 % interval is {_bounds(row).item()}, for {_scope(row)}."
+    row = known[known["test"] == known["test"].iloc[0]].nlargest(1, "mean")
+    name = f"{row['variant'].item()} ({labels.readable(row['test'].item())})"
+    return f"The 95 % interval of {name} is {bounds(row).item()}, for {_scope(row)}."

@@ -1,55 +1,51 @@
-"""A run's results as lines of text."""
+"""A run's results as the console shows them: what was found, and then one table."""
 
+import textwrap
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gearjax.report import choice
-from gearjax.report.findings import KEY, Findings
+from gearjax.report import labels, tables, wording
+from gearjax.report.findings import Findings
+
+_WIDTH = 100  # characters
 
 
 def lines(findings: Findings) -> Iterator[str]:
-    """Where there is a choice, validation comes first, then its winner, and then the others."""
-    contests = choice.contests(findings)
-    for contest in contests:
-        yield f"Validation accuracy for {contest.title}, to choose by:"
-        for row in contest.rows.dropna(subset="validation_accuracy").itertuples():
-            yield f"  {row.variant}: {100 * row.validation_accuracy:.2f} %"
-        yield contest.verdict
-
-    summary = findings.summary.join(_accuracies(findings), on=KEY)
-    order = list(findings.results["variant"].unique())
-    summary = summary.sort_values("variant", key=lambda x: x.map(order.index), kind="stable")
-    yield from _scores(summary[summary["chosen"]])
-    others = summary[~summary["chosen"]]
-    if len(order) > 1 and len(others):
-        yield "Other test scores, not for choosing:" if contests else "Not for choosing:"
-    yield from _scores(others)
-    if warning := choice.same_recordings(summary):
-        yield warning
+    rows = findings.headline
+    notes = [*wording.finding(findings), wording.same_recordings(rows), wording.failures(rows)]
+    yield from (textwrap.fill(note, _WIDTH) for note in notes if note)
+    is_one = rows["variant"].nunique() == 1
+    table = _by_test(rows) if is_one else _by_variant(rows)
+    yield ""
+    yield table.rename_axis(index=None, columns=None).to_string(line_width=_WIDTH)
 
 
-def _accuracies(findings: Findings) -> pd.Series:
-    return findings.results.groupby(KEY)["accuracy"].agg(list).rename("by_seed")
+def _by_test(rows: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        "accuracy (%)": _accuracy(rows),
+        "95 % interval": tables.bounds(rows),
+        "loss": tables.text(rows["loss"], ".4f"),
+        "macro F1": tables.text(rows["macro_f1"], ".4f"),
+        "seeds": rows["seeds"],
+    }
+    return pd.DataFrame(columns).set_axis(rows["test"].map(labels.readable))
 
 
-def _scores(rows: pd.DataFrame) -> Iterator[str]:
-    for row in rows.itertuples():
-        yield _line(row)
-        by_seed = ["failed" if np.isnan(x) else f"{100 * x:.2f}" for x in row.by_seed]
-        yield f"  by seed: {' '.join(by_seed)}"
+def _by_variant(rows: pd.DataFrame) -> pd.DataFrame:
+    """Accuracies in %. Validation comes first, since a choice must rest on it."""
+    names = rows["variant"].mask(
+        rows.groupby("variant")["chosen"].transform("any"), lambda x: x + " *"
+    )
+    own = rows.assign(variant=names, column=rows["test"].map(labels.readable), text=_accuracy(rows))
+    table = tables.pivot(own, ["variant"], "text").astype(object).fillna("")
+    firsts = own.drop_duplicates("variant").set_index("variant")
+    validation = tables.text(100 * firsts["validation_accuracy"], ".2f")
+    table.insert(0, "validation", validation, allow_duplicates=True)
+    table.insert(0, "parameters", tables.text(firsts["parameters"], ",.0f"), allow_duplicates=True)
+    return table
 
 
-def _line(row: Any) -> str:
-    line = f"{row.variant}, {row.test}: accuracy {100 * row.mean:.2f}"
-    if row.seeds > 1:
-        line += f" +- {100 * row.std:.2f}"
-    line += " %"
-    if row.seeds:
-        line += f" ({choice.evidence(row)})"
-    line += f", test loss {row.loss:.4f}, macro F1 {row.macro_f1:.4f}"
-    if row.failed:
-        line += f", {row.failed} of {row.seeds + row.failed} seeds failed"
-    return line
+def _accuracy(rows: pd.DataFrame) -> pd.Series:
+    spread = tables.text(100 * rows["mean"], ".2f") + tables.text(100 * rows["std"], ".2f", " +- ")
+    return spread.mask(rows["seeds"] == 0, "failed")

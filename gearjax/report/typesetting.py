@@ -51,8 +51,11 @@ def markdown(table: Table) -> str:
     return escape(table.caption) + "\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def latex(table: Table) -> str:
-    """For a two-column page, with booktabs and graphicx. What is too large becomes several."""
+def latex(table: Table, label: str = "") -> str:
+    """For a two-column page, with booktabs and graphicx. What is too large becomes several.
+
+    The first gets the `label`, which must be safe in LaTeX.
+    """
     widths = [
         _GAP + max(map(len, [*column, *_wrapped(title, column)]))
         for title, column in zip(table.header, table.cells.T, strict=True)
@@ -64,8 +67,8 @@ def latex(table: Table) -> str:
             part = np.ix_(range(start, min(start + _MOST_ROWS, len(table.cells))), columns)
             header = [table.header[x] for x in columns]
             own = Table(caption, header, table.cells[part], table.bold[part], table.names)
-            floats.append(_float(kind, own))
-            caption = "Continued."
+            floats.append(_float(kind, own, label))
+            caption, label = "Continued.", ""
     return "\n".join(floats)
 
 
@@ -85,7 +88,7 @@ def _column_groups(widths: list[int], names: int) -> list[list[int]]:
     return [[*range(names), *part] for part in np.array_split(numbers, max(1, count))]
 
 
-def _float(kind: str, table: Table) -> str:
+def _float(kind: str, table: Table, label: str) -> str:
     """Its caption is already escaped."""
 
     def line(cells: list[str]) -> str:
@@ -105,7 +108,7 @@ def _float(kind: str, table: Table) -> str:
         rows.append(line([bold(x) if mark else x for x, mark in zip(texts, marks, strict=True)]))
     lines = [
         rf"\begin{{{kind}}}",
-        rf"\caption{{{table.caption}}}",
+        rf"\caption{{{table.caption}}}" + rf"\label{{{label}}}" * bool(label),
         r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{sides}}}",

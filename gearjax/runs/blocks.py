@@ -1,5 +1,6 @@
 """One trial's folder. Each result is written once, whole, and never changed."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from gearjax.data.splits import Windows
 from gearjax.errors import blaming
+from gearjax.evaluation.cost import Cost
 from gearjax.evaluation.evaluate import Scores
 from gearjax.evaluation.heads import Arrays, Validated
 from gearjax.evaluation.novelty import Reference
@@ -175,6 +177,14 @@ class TrialFolder:
     def save_code(self, code: Code) -> None:
         if code != self.code():
             files.write_text(self.path / "code.json", code.model_dump_json(indent=1))
+
+    def cost(self) -> Cost | None:
+        path = self.path / "cost.json"
+        with blaming(f"{path} is damaged", _FIX):
+            return Cost(**json.loads(path.read_bytes())) if path.exists() else None
+
+    def save_cost(self, cost: Cost) -> None:
+        files.write_text(self.path / "cost.json", json.dumps(cost._asdict(), indent=1))
 
     def card(self) -> Card:
         with blaming(f"{self.path / 'card.json'} is damaged", _FIX):

@@ -68,15 +68,18 @@ def refuse_conflicts(directory: Path, wanted: Manifest, check: Callable[[Run], N
 def claim(directory: Path, wanted: Manifest) -> Iterator[None]:
     """Starts a run in the directory, or adds to the one that is there."""
     with locked(directory):
-        stored, grown = _grown(directory, wanted)
-        if stored and stored.earlier:
-            stored.earlier.upgrade()
-        if not stored or stored.earlier or grown != stored.manifest:
-            content = paths.stored(grown.model_dump(mode="json"), directory)
-            files.write_text(
-                directory / MANIFEST, json.dumps(content, indent=1, ensure_ascii=False)
-            )
+        record(directory, wanted)
         yield
+
+
+def record(directory: Path, wanted: Manifest) -> None:
+    """Adds to the manifest of a directory that this process has claimed."""
+    stored, grown = _grown(directory, wanted)
+    if stored and stored.earlier:
+        stored.earlier.upgrade()
+    if not stored or stored.earlier or grown != stored.manifest:
+        content = paths.stored(grown.model_dump(mode="json"), directory)
+        files.write_text(directory / MANIFEST, json.dumps(content, indent=1, ensure_ascii=False))
 
 
 @contextmanager

@@ -97,6 +97,14 @@ def _refuse_other_inputs(stored: Manifest, wanted: Manifest, old: Entry, new: En
                 changes.append(f"{name} {'has changed' if name in before else 'is new'}")
         listed = "; ".join(changes[:_MOST_LISTED]) or "the recordings are in another order"
         raise Conflict(f"a run on other data: {listed}")
+    if old.trial != new.trial and (old.settings.test.held_out, old.settings.test.shots) == (
+        new.settings.test.held_out,
+        new.settings.test.shots,
+    ):
+        raise Conflict(
+            f"a run with other windows, speeds, orders or first weights for {old.variant} in the "
+            f"{old.fold} test"
+        )
     if old.trial != new.trial:
         raise Conflict(
             f"a run with another split for the {old.fold} test: test.held_out is "

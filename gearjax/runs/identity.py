@@ -14,6 +14,8 @@ FREE_KEYS = (
     "seeds",
     "reference",
     "variants",
+    "goal",
+    "subsets",
     "test.",
     "data.root",
     "data.layout",
@@ -23,7 +25,7 @@ FREE_KEYS = (
     "data.min_sensors",
     "train.seed_group",
 )
-_NOT_TRAINING = (*FREE_KEYS, "name", "svc.", "model.classifier")
+_NOT_TRAINING = (*FREE_KEYS, "name", "tune.", "match_parameters", "svc.", "model.classifier")
 _PROTOCOL_KEYS = {"unseen_condition": "test.held_out", "few_shot": "test.shots"}
 
 

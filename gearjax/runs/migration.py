@@ -17,6 +17,7 @@ import numpy as np
 
 from gearjax.config import dotted, paths, variants
 from gearjax.config.sections import Settings
+from gearjax.data.recording import unnamed
 from gearjax.errors import InputError, blaming
 from gearjax.evaluation import tests
 from gearjax.evaluation.evaluate import Scores
@@ -95,7 +96,7 @@ def _layers(settings: Settings, sensors: list[str], classes: int) -> tuple[layer
     if settings.model.plugins:
         return ()
     steps = Preprocess.of(settings, sensors)
-    return layer_table.trace(build.network(settings, len(steps.sensors), classes), *steps.shapes())
+    return layer_table.trace(build.network(settings, sensors, classes), *steps.shapes())
 
 
 def _same_recordings(entry: Entry, tested: Tested) -> bool:
@@ -256,8 +257,8 @@ def _progress(checkpoint: Path, settings: Settings) -> Progress:
 
 
 def _state_paths(settings: Settings, sensors: int) -> list[str]:
-    steps = Preprocess(tuple(range(sensors)), settings.length, None, settings.model.views)
-    network = build.network(settings, sensors, classes=2)
+    settings, names = dotted.changed(settings, {"model.sensors": []}), unnamed(sensors)
+    steps, network = Preprocess.of(settings, names), build.network(settings, names, classes=2)
     learner = descent.GradientDescent.of(settings, network, steps.shapes(), windows=1)
     state = step.initialise.eval_shape(learner.recipe, Member(0, Hyper.of(settings)))
     return list(descent.by_path(state))

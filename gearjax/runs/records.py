@@ -38,10 +38,12 @@ class Entry(Record):
     head: str
     tests: dict[str, str]  # by name; the fold's own comes first
     settings: Dotted
+    # For a point of `tune.grid`, its name. Such an entry is only validated, and is in no result.
+    candidate: str = ""
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.variant, self.fold
+    def key(self) -> tuple[str, str, str]:
+        return self.variant, self.fold, self.candidate
 
 
 class Manifest(Record):
@@ -63,6 +65,9 @@ class Card(Record):
     columns: tuple[str, ...]  # of the first file, chosen or not
     sample_rate: float | None  # Hz
     source_rates: tuple[float, ...]  # Hz, before resampling
+    overruled: tuple[tuple[float, float], ...] = ()  # rates that files stated, and the true ones
+    strides: tuple[int, ...] = ()  # `sample_rate` over each sensor's own, if their rates differ
+    order_names: tuple[str, ...] = ()  # the orders that the model reads
     band: float | None = None  # Hz from which all were emptied, if their rates differed
     levelled: bool = False  # whether each recording was scaled to one loudness
     recordings: tuple[str, ...]  # the tested ones
@@ -95,6 +100,9 @@ class Card(Record):
             columns=dataset.recordings[0].columns,
             sample_rate=dataset.sample_rate,
             source_rates=dataset.source_rates[:1] if is_nominal else dataset.source_rates,
+            overruled=dataset.overruled,
+            strides=dataset.strides,
+            order_names=trial.preprocess.needs.orders,
             band=dataset.band,
             levelled=dataset.levelled,
             recordings=tuple(dataset.recordings[index].name for index in tested),

@@ -11,6 +11,8 @@ import pandas as pd
 from gearjax.config import paths
 from gearjax.config.loading import MANIFEST
 from gearjax.errors import InputError, blaming
+from gearjax.evaluation.cost import Cost
+from gearjax.evaluation.evaluate import VALIDATION
 from gearjax.runs import files, migration
 from gearjax.runs.blocks import TrialFolder
 from gearjax.runs.records import FORMAT, Entry, Manifest
@@ -38,7 +40,7 @@ class Run(os.PathLike):
             stored = paths.restored(stored, self.directory)
             self.earlier = migration.reader(self.directory, stored)
             self.manifest = self.earlier.manifest if self.earlier else Manifest(**stored)
-        self._finished: dict[tuple[str, str], StoredModel] = {}
+        self._finished: dict[tuple[str, ...], StoredModel] = {}
         self.variants = self.manifest.variants
         self.reference = self.manifest.config.reference or self.variants[0]
 
@@ -47,6 +49,11 @@ class Run(os.PathLike):
 
     def __repr__(self) -> str:
         return f"Run({str(self.directory)!r})"
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Each variant on each fold, without the candidates of `tune.grid`."""
+        return [entry for entry in self.manifest.entries if not entry.candidate]
 
     def model(self, entry: Entry) -> StoredModel:
         if entry.key in self._finished:
@@ -62,7 +69,7 @@ class Run(os.PathLike):
 
     def models(self) -> list[StoredModel]:
         """Those that have scores, by variant and then by fold."""
-        return [model for model in map(self.model, self.manifest.entries) if model.blocks]
+        return [model for model in map(self.model, self.entries) if model.blocks]
 
     def featured(self) -> StoredModel:
         """The model that the report shows in detail: the reference's first, once it has scores."""
@@ -71,7 +78,7 @@ class Run(os.PathLike):
     @property
     def results(self) -> pd.DataFrame:
         """A row for each variant, test and seed. A test with several folds is their mean."""
-        rows = pd.concat(model.result_rows for model in self.scored_models())
+        rows = pd.concat(model.result_rows() for model in self.scored_models())
         return mean_over_folds(rows, ["variant", "test"])
 
     @property
@@ -83,6 +90,22 @@ class Run(os.PathLike):
     def predictions(self) -> pd.DataFrame:
         """A row for each variant, test and window, with its origin and a column for each seed."""
         return pd.concat((x.prediction_rows() for x in self.scored_models()), ignore_index=True)
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """A row for each variant, fold and point of `tune.grid`, with its mean validation scores.
+
+        A seed that diverged counts as wrong on every window.
+        """
+        rows = []
+        for model in map(self.model, self.manifest.entries):
+            if model.entry.candidate and model.blocks:
+                accuracy, loss = (model.own_scores.metrics[x] for x in VALIDATION)
+                scores = np.nan_to_num(accuracy).mean(), np.nan_to_num(loss, nan=np.inf).mean()
+                rows.append((*model.entry.key, *scores))
+        table = pd.DataFrame(rows, columns=["variant", "fold", "candidate", *VALIDATION])
+        best = ranked(table).drop_duplicates(["variant", "fold"])
+        return table.assign(chosen=table.index.isin(best.index))
 
     def scored_models(self) -> list[StoredModel]:
         """As `models`, but refuses a run that has none."""
@@ -97,8 +120,17 @@ class Run(os.PathLike):
         return tempfile.TemporaryDirectory(prefix="gearjax-")
 
 
+def ranked(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sorts by validation alone: the highest accuracy first, and among equals the lowest loss."""
+    return rows.sort_values(list(VALIDATION), ascending=[False, True], key=lambda x: x.round(10))
+
+
 def metric_columns(rows: pd.DataFrame) -> list[str]:
-    return list(rows.select_dtypes("floating").columns.drop("train_seconds"))
+    return list(
+        rows.select_dtypes("floating").columns.difference(
+            ["train_seconds", *Cost._fields], sort=False
+        )
+    )
 
 
 def mean_over_folds(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:

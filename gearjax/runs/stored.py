@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gearjax.errors import InputError, blaming
+from gearjax.evaluation.cost import Cost
 from gearjax.evaluation.evaluate import METRICS, VALIDATION, Scores
 from gearjax.evaluation.heads import Classifier
 from gearjax.inputs.preprocess import Preprocess
@@ -90,8 +91,9 @@ class StoredModel:
 
     def ensemble(self) -> Ensemble:
         settings, weights = self.entry.settings, self.weights
-        steps = Preprocess.of(settings, self.card.sensors)
-        network = build.network(settings, len(steps.sensors), len(self.card.classes))
+        card = self.card
+        steps = Preprocess.of(settings, card.sensors, card.strides, card.order_names)
+        network = build.network(settings, card.sensors, len(card.classes), card.strides)
         return Ensemble(steps, network, weights.scalers, weights.variables, weights.finite)
 
     def classifier(self) -> Classifier:
@@ -102,9 +104,15 @@ class StoredModel:
         }
         return Classifier(self.entry.settings.head, states)
 
-    @cached_property
     def result_rows(self) -> pd.DataFrame:
-        """A row for each test and seed. Metrics beyond the usual ones come last."""
+        """A row for each test and seed. The usual metrics come first, and the cost last."""
+        cost = self.folder.cost()
+        return self._score_rows.assign(
+            **cost._asdict() if cost else dict.fromkeys(Cost._fields, np.nan)
+        )
+
+    @cached_property
+    def _score_rows(self) -> pd.DataFrame:
         settings, tables = self.entry.settings, []
         own = self.own_scores.metrics
         for test, (predictions, metrics) in self.scores.items():

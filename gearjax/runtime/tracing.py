@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -11,6 +13,7 @@ from jax.extend import core
 
 _LABELS = ("name", "name_stack")  # parameters that only name an operation
 _CACHES: list[Any] = []
+_AS_WRITTEN = ContextVar("as_written", default=False)
 Function = TypeVar("Function", bound=Callable)
 
 
@@ -18,6 +21,20 @@ def cached(function: Function) -> Function:
     """Keeps the results of a function that traces code, until `forget` is called."""
     _CACHES.append(lru_cache(maxsize=256)(function))
     return _CACHES[-1]
+
+
+@contextmanager
+def as_written() -> Iterator[None]:
+    """Within it, layers are traced in their plain form, without faster equals or own gradients."""
+    token = _AS_WRITTEN.set(True)
+    try:
+        yield
+    finally:
+        _AS_WRITTEN.reset(token)
+
+
+def is_as_written() -> bool:
+    return _AS_WRITTEN.get()
 
 
 def forget() -> None:
@@ -57,8 +74,8 @@ def lines(program: core.Jaxpr) -> Iterator[str]:
         parameters = {key: x for key, x in sorted(operation.params.items()) if key not in _LABELS}
         wiring = map(name, [*operation.invars, *operation.outvars])
         yield " ".join([operation.primitive.name, *wiring, *map(_plain, parameters.values())])
-        for called in _called(operation):
-            yield from lines(called)
+        for inner in called(operation):
+            yield from lines(inner)
     yield " ".join(map(name, program.outvars))
 
 
@@ -66,17 +83,17 @@ def lines(program: core.Jaxpr) -> Iterator[str]:
 def written_bytes(program: core.ClosedJaxpr | core.Jaxpr) -> int:
     """The size of all operations' results. The body of a loop counts once."""
     results: list[Any] = [x.aval for operation in program.eqns for x in operation.outvars]
-    inner = sum(written_bytes(called) for x in program.eqns for called in _called(x))
+    inner = sum(written_bytes(y) for x in program.eqns for y in called(x))
     return inner + sum(x.size * x.dtype.itemsize for x in results)
 
 
-def _called(operation: core.JaxprEqn) -> Iterator[core.Jaxpr]:
+def called(operation: core.JaxprEqn) -> Iterator[core.Jaxpr]:
     """The programs within an operation, such as a loop's body or a condition's branches."""
     for _, value in sorted(operation.params.items()):
         for inner in value if isinstance(value, tuple) else [value]:
-            called = inner.jaxpr if isinstance(inner, core.ClosedJaxpr) else inner
-            if isinstance(called, core.Jaxpr):
-                yield called
+            program = inner.jaxpr if isinstance(inner, core.ClosedJaxpr) else inner
+            if isinstance(program, core.Jaxpr):
+                yield program
 
 
 def _plain(value: Any) -> str:

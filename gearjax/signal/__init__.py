@@ -13,18 +13,20 @@ from gearjax.signal.spectral import (
     stft_image,
     welch,
 )
-from gearjax.signal.wavelets import wavelet_packets
+from gearjax.signal.wavelets import cwt, scalogram, wavelet_packets
 
 __all__ = [
     "add_noise",
     "auto_rank",
     "cross_spectra",
+    "cwt",
     "difference_spectrum",
     "envelope",
     "envelope_correlation",
     "hankel_denoise",
     "impulsiveness",
     "pool_bands",
+    "scalogram",
     "singular_values",
     "spectrum",
     "stft",

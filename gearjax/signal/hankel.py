@@ -31,7 +31,7 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
     if rank != "auto" and not (isinstance(rank, int | np.integer) and rank > 0):
         raise InputError(f'rank must be a positive whole number or "auto", not {rank!r}.')
     x = jnp.asarray(x, "f4") if is_traced(x) else np.asarray(x, "f4")
-    if x.size == 0 or (1 if isinstance(rank, str) else rank) >= x.shape[-1] // 2:
+    if x.size == 0 or _keeps_all(x.shape[-1], rank):
         return jnp.asarray(x)
     if not isinstance(x, np.ndarray):
         return _traced(x, rank)
@@ -39,8 +39,10 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
         return on_every_core(_denoise, x, _chunk_size(x.shape[-1], rank), rank)
 
 
-def prepare(length: int, rank: int | str) -> Future:
-    """Starts to compile `hankel_denoise` for windows of that length."""
+def prepare(length: int, rank: int | str) -> Future | None:
+    """Starts to compile `hankel_denoise` for windows of that length, unless it keeps them whole."""
+    if _keeps_all(length, rank):
+        return None
     return chunks.prepare(_denoise, (_chunk_size(length, rank), length), rank)
 
 
@@ -104,6 +106,10 @@ def _first_order(x: Array, rank: int | str) -> Array:
     turns = lanczos.einsum("bji,bjk->bik", vectors, change) / jnp.where(across, gaps, jnp.inf)
     turned = vectors.mT + lanczos.einsum("bik,bjk->bij", turns, vectors)
     return _project(x, turned * kept[..., None])
+
+
+def _keeps_all(length: int, rank: int | str) -> bool:
+    return (1 if isinstance(rank, str) else rank) >= length // 2
 
 
 def _chunk_size(length: int, rank: int | str) -> int:

@@ -31,7 +31,7 @@ def factorise(diagonal: Array, coupling: Array, rows: Array, shifts: Array) -> t
     """The last of `rows` pivots, and how many are positive, for `shifts` (..., batch, count)."""
     # Unused rows go first. A CPU skips them; an accelerator runs them, many to a launch.
     unused = len(diagonal) - rows
-    first, unroll = (unused, 1) if devices.on_cpu() else (0, math.gcd(len(diagonal), 32))
+    first, unroll = (unused, 1) if devices.on_cpu() else (0, math.gcd(len(diagonal), 16))
     entries = jnp.stack([jnp.roll(diagonal, unused, 0), jnp.roll(coupling, unused + 1, 0)], 1)
     blocks = entries.reshape(-1, unroll, *entries.shape[1:])
 

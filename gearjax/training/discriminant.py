@@ -57,6 +57,11 @@ class ClosedForm:
     def of(cls, settings: Settings, network: Network, views: tuple) -> "ClosedForm":
         method, layers = settings.train.method, layer_table.trace(network, *views)
         learnt_layers = [x.name for x in layers if x.parameters and not x.name.startswith("logits")]
+        if network.vote:
+            raise InputError(
+                f"model.fusion={settings.model.fusion.name} at the decision level needs gradient "
+                "descent. Set model.last_layer=dense, or choose mean, product or dempster_shafer."
+            )
         if learnt_layers:
             raise InputError(
                 "model.last_layer=discriminant solves for the last layer alone, so "

@@ -12,6 +12,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr
 from scipy.special import log_softmax, logsumexp
 
+from gearjax.data.context import Context
 from gearjax.inputs.preprocess import Inputs, Preprocess, Scalers, chunks
 from gearjax.models import Network, layer_table
 from gearjax.runtime import devices, tracing
@@ -52,9 +53,9 @@ class Ensemble:
         pieces = [seeds.share(x) for x in chunks(inputs, chunk_size())]
         return infer(self.network, seeds, variables, pieces, len(inputs.present), with_features)
 
-    def infer_windows(self, denoised: np.ndarray) -> Inferred:
+    def infer_windows(self, denoised: np.ndarray, context: Context | None = None) -> Inferred:
         """The same from denoised (windows, sensors, length)."""
-        return self.infer(self.preprocess.inputs(self.scalers, denoised))
+        return self.infer(self.preprocess.inputs(self.scalers, denoised, context))
 
     def only(self, place: int) -> "Ensemble":
         """An ensemble that begins with the seed at one place.
@@ -131,7 +132,9 @@ def output_shapes(network: Network, *views: jax.ShapeDtypeStruct) -> Inferred:
 
 
 def _shapes(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[Variables, Inputs]:
-    return layer_table.variable_shapes(network, *views), Inputs.shapes(views, chunk_size())
+    return layer_table.variable_shapes(network, *views), Inputs.shapes(
+        views, network.sensor_count, chunk_size()
+    )
 
 
 def softmax_scores(logits: np.ndarray | Array, labels: np.ndarray) -> np.ndarray:

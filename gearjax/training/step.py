@@ -1,6 +1,7 @@
 """Gradient descent for one member, as pure functions. `seeds` maps them over many members."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -121,7 +122,8 @@ def objective(
         each = losses(recipe.train.loss, logits, batch.label, hyper.label_smoothing)
         return jnp.sum(each * batch.weight[:, None]) / batch.weight.sum()
 
-    forward = _Forward(recipe, state.variables | {"params": trained[0]}, hyper, dropout_key)
+    variables = state.variables | {"params": trained[0]}
+    forward = _Forward(recipe, variables, hyper, dropout_key, supervised)
     step = Step(batch, target, forward, supervised, method_key, draw.progress)
     method = methods.make(recipe.train.method)
     loss, logits, method_state = method.loss(trained[1], state.method_state, step)
@@ -174,9 +176,16 @@ def make_optimizer(train: Train, hyper: Hyper, windows: int) -> optax.GradientTr
 class _Forward:
     """Calls the network within one step, and collects its running statistics and sown losses."""
 
-    def __init__(self, recipe: Recipe, variables: Variables, hyper: Hyper, key: Array) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        variables: Variables,
+        hyper: Hyper,
+        key: Array,
+        supervised: Callable[[Array, Batch], Array],
+    ) -> None:
         self.variables, self.sown_loss = variables, jnp.zeros(())
-        self._recipe, self._hyper, self._key = recipe, hyper, key
+        self._recipe, self._hyper, self._key, self._supervised = recipe, hyper, key, supervised
 
     def __call__(self, batch: Batch, track: bool = True) -> Outputs:
         params, inputs = self.variables["params"], batch.inputs
@@ -194,9 +203,13 @@ class _Forward:
         self._key = jax.random.fold_in(self._key, 0)
         for loss in jax.tree.leaves([written.get(name) for name in LOSSES]):
             self.sown_loss += jnp.mean(loss)
+        outputs = _cast(outputs, jnp.float32)
+        if outputs.votes is not None:  # each tower learns from the labels by a loss of its own
+            labelled = batch._replace(weight=batch.weight * (batch.label >= 0) + 1e-30)
+            self.sown_loss += self._supervised(outputs.votes, labelled)
         if track:
             self.variables = {name: written.get(name, x) for name, x in self.variables.items()}
-        return _cast(outputs, jnp.float32)
+        return outputs
 
 
 def _cast(tree: Any, dtype: Any) -> Any:

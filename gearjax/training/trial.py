@@ -39,11 +39,15 @@ class Trial:
 
     @cached_property
     def preprocess(self) -> Preprocess:
-        return Preprocess.of(self.settings, self.data.dataset.sensors)
+        dataset = self.data.dataset
+        return Preprocess.of(self.settings, dataset.sensors, dataset.strides, dataset.order_names)
 
     @cached_property
     def network(self) -> Network:
-        return build.network(self.settings, len(self.preprocess.sensors), len(self.fold.classes))
+        dataset = self.data.dataset
+        return build.network(
+            self.settings, dataset.sensors, len(self.fold.classes), dataset.strides
+        )
 
     @cached_property
     def learner(self) -> Learner:
@@ -115,7 +119,7 @@ class Trial:
 
         def source(windows: Windows) -> Source:
             drawn: Augmented | Prepared = Prepared(
-                Inputs.shapes(self.preprocess.shapes(), len(windows))
+                Inputs.shapes(self.preprocess.shapes(), len(self.preprocess.sensors), len(windows))
             )
             if self.settings.augment.active:
                 drawn = Augmented.shapes(self.data, windows, self.preprocess, kinds)

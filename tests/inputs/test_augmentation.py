@@ -8,6 +8,7 @@ from gearjax.experiment import plan
 from gearjax.inputs import preprocess
 from gearjax.inputs.augmentation import Augmented, Kinds, Strengths
 from gearjax.inputs.preprocess import Preprocess, Scalers
+from gearjax.models import layout
 from gearjax.training import fit
 
 
@@ -17,8 +18,13 @@ def drawn(samples, indices, kinds=None, **options):
     scalers = Scalers(np.ones((2, 1)), [0.0], [1.0])
     starts, blocks = np.array([0, 236, 300]), np.array([[0, 300], [0, 300], [300, 364]])
     noise = np.random.default_rng(1).normal(size=9999)
-    steps, kinds = Preprocess((0, 1), 64, None, ModelSection().views), kinds or Kinds.of([augment])
-    source = Augmented(steps, kinds, 0, samples, starts, blocks, noise, scalers)
+    steps, kinds = (
+        Preprocess((0, 1), 64, None, layout.of(ModelSection(), "ab").views),
+        kinds or Kinds.of([augment]),
+    )
+    source = Augmented(
+        steps, kinds, 0, samples, starts, blocks, noise, scalers, steps.needs.neutral(3), None
+    )
     inputs = jax.jit(Augmented.draw)(source, indices, jax.random.key(0), Strengths.of(augment))
     windows = np.asarray(inputs.views[0][..., 0])
     np.testing.assert_array_equal(inputs.present, windows.any(-1))

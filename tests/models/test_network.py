@@ -14,7 +14,7 @@ from gearjax.training import step
 def built(study, sensors, **changes):
     settings = dotted.changed(dotted.checked(gearjax.load_config(study)), changes)
     steps = Preprocess.of(settings, [f"s{i}" for i in range(sensors)])
-    return build.network(settings, sensors, 4), steps.shapes()
+    return build.network(settings, [f"s{i}" for i in range(sensors)], 4), steps.shapes()
 
 
 def parameters(network, views):

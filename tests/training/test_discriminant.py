@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 import gearjax
 from gearjax.config import dotted
+from gearjax.data.context import Needs
 from gearjax.errors import InputError
 from gearjax.experiment import plan
 from gearjax.inputs.augmentation import Augmented, Kinds
@@ -20,7 +21,7 @@ from gearjax.training.sources import Prepared, Source, Sources
 
 def solved(changes, sources, sensors=1):
     settings = dotted.checked({"model.last_layer": "discriminant"} | changes)
-    network = build.network(settings, sensors, classes=2)
+    network = build.network(settings, "ab"[:sensors], classes=2)
     one = np.zeros(1, "i4"), jax.random.key(0), Hyper.of(settings).strengths
     views = jax.eval_shape(sources.labelled.windows.draw, *one).views
     members = [Member(np.int32(seed), Hyper.of(settings)) for seed in (0, 1)]
@@ -85,6 +86,8 @@ def test_each_lost_sensor_has_weights_that_leave_it_out(random):
         4000 * np.stack([labels, labels + 1], 1),
         np.zeros(99),
         Scalers(np.ones((2, 1)), [np.zeros(1)], [np.ones(1)]),
+        Needs().neutral(79),
+        None,
     )
     sources = jax.device_put(Sources(Source(drawn, labels, 0 * labels)))
     apply, _ = solved(changes, sources, sensors=2)

@@ -35,7 +35,7 @@ HYPER = Hyper.of(SETTINGS)
 def learner(**changes):
     settings = dotted.changed(SETTINGS, {f"train.{key}": x for key, x in changes.items()})
     views = (jax.ShapeDtypeStruct((1, 1, 32, 1), "f4"),)
-    return GradientDescent.of(settings, build.network(settings, sensors=1, classes=3), views, 37)
+    return GradientDescent.of(settings, build.network(settings, ["a"], classes=3), views, 37)
 
 
 @pytest.fixture(scope="module")

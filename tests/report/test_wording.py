@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from gearjax.report import choice, tables, terminal
+from gearjax.report import tables, terminal, wording
 from gearjax.report.findings import Findings
 
 
@@ -12,26 +12,16 @@ def test_the_winner_is_by_validation_and_comes_before_any_test_score(stored, res
     rescore(stored, 1, validation_accuracy=[0.7, 0.7], accuracy=[0.5, 0.5])
     findings = Findings.of(stored)
     text = "\n".join(terminal.lines(findings))
-    order = [
-        "svc: 70.00",
-        "Chosen by validation: svc",
-        "svc, clean",
-        "not for choosing",
-        "softmax, ",
-    ]
-    assert sorted(order, key=text.index) == order
-    low = re.search(
-        r"100.00 \+- 0.00 % \(95 % interval (\S+) to 100.0 for new recordings, from 16 windows",
-        text,
-    )[1]
-    assert float(low) < 80
+    assert text.startswith("Chosen by validation: svc. Its test accuracy is 50.00 %")
+    assert re.search(r"svc \* +\S+ +70.00 +50.00 \+- 0.00", text)
+    assert findings.summary["test_low"].max() < 0.8
     (sheet,) = tables.choices(findings)
-    assert sheet.tables[0].cells[:, -1].tolist() == ["50.00 ± 0.00", "not for choosing"]
+    assert sheet.tables[0].cells[:, -1].tolist() == ["50.00 ± 0.00", ""]
 
 
 def test_a_tie_goes_to_the_lower_loss_and_is_named(stored, rescore):
     rescore(stored, 1, validation_loss=[0.1, 0.1])
-    (contest,) = choice.contests(Findings.of(stored))
+    (contest,) = wording.contests(Findings.of(stored))
     assert "svc (as accurate there as softmax)" in contest.verdict
 
 
@@ -39,7 +29,8 @@ def test_nothing_is_chosen_without_validation(stored, rescore):
     for index in (0, 1):
         rescore(stored, index, validation_accuracy=[None, None])
     lines = list(terminal.lines(Findings.of(stored)))
-    assert lines[0] == "Not for choosing:"
+    assert lines[0].startswith("On simulated data (clean), softmax scores")
+    assert "*" not in lines[-1]
 
 
 def test_transfers_have_a_mean_and_choose_within_each_fold(stored, rescore):
@@ -59,7 +50,7 @@ def test_transfers_have_a_mean_and_choose_within_each_fold(stored, rescore):
     numbers = {sheet.name: sheet.numbers for sheet in tables.by_test(findings)}["transfer"]
     expected = pd.DataFrame({"a to b": [0.2, 0.4], "b to a": [0.6, 1], "mean": [0.4, 0.7]})
     assert numbers[expected.columns].to_numpy() == pytest.approx(expected.to_numpy())
-    (contest,) = choice.contests(findings)
+    (contest,) = wording.contests(findings)
     assert "softmax. Its test accuracy is 40.00 %" in contest.verdict
     assert contest.verdict.endswith("within each fold gives 60.00 %.")
 
