@@ -15,7 +15,7 @@ def test_the_command_reports_and_equals_the_python_call(
 ):
     code, output, errors = command("gearjax.main", *tiny_flags, cwd=tmp_path)
     assert code == 0
-    for expected in ("Device:", "disjoint", "by seed:", "test loss", "macro F1", "Time:"):
+    for expected in ("Device:", "disjoint", "95 % interval", "loss", "macro F1", "Time:"):
         assert expected in output
     assert "left" in errors
     same_weights(finished, *tmp_path.glob("runs/pcnn_gru-simulated-*"), tolerance=1e-5)

@@ -23,6 +23,8 @@ SMALL = {
     "train.min_epoch_windows": 0,
     "test.protocols": ["clean"],
     "test.snr_db": [],
+    "tune.grid": {},
+    "match_parameters": "",
 }
 ADAPTING = {"test.protocols": ["transfer"], "data.speeds": [12, 15]}
 # For variants that add a method or a fusion to a model that another variant trains whole.
@@ -39,6 +41,8 @@ def distinct_variants():
     cases = {}
     for study in STUDIES:
         for name, own in variants_of(study).items():
+            if name == "{mixed}":  # the simulator has too few sensors for it
+                continue
             changes = SMALL | {"name": "", "reference": "", "data.min_sensors": 1}
             if own.train.method.name != "supervised":
                 changes |= ADAPTING | {"train.epochs": 24}
@@ -67,7 +71,7 @@ def test_every_variant_trains(settings):
 
 
 def test_the_fusion_level_ablation_names_its_levels_and_each_sensor():
-    work = plan.make(variants_of("ablation_fusion_level"))
+    work = plan.make(variants_of("ablation_fusion_level_papers"))
     assert work.variants[:5] == ["data", "feature", "decision", "only_drive", "only_far"]
     assert work.trials[work.entries[1].trial].parameters == 48276
     assert len(work.folds) == 1

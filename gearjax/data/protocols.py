@@ -158,6 +158,30 @@ class Protocols:
 
         return [fold(size) for size in common]
 
+    def unseen_machine(self) -> list[Fold]:
+        """A fold for each machine, which is tested whole by a model of all the others."""
+        machines = list(dict.fromkeys(x.machine_name for x in self.recordings))
+        if len(machines) < 2:
+            raise Unsupported(
+                "The unseen_machine test needs two or more machines. Name each recording's with "
+                "Recording(machine=...), or in a manifest's column machine."
+            )
+        train, validation, test = self._blocks()
+        whole = splits.whole_blocks(self.recordings)
+
+        def fold(machine: str) -> Fold:
+            # Nothing of the other machines is tested here, so their test blocks are learnt too.
+            seen = [
+                self._where(part, lambda x: x.machine_name != machine)
+                for part in (train + test, validation)
+            ]
+            unseen = self._where(whole, lambda x: x.machine_name == machine)
+            made = self._fold("unseen_machine", [*seen, unseen])
+            members = f"tests {[block.recording for block in unseen]}"
+            return replace(made, name=f"unseen_machine {machine}", decisions=(members,))
+
+        return [self._checked(fold(machine)) for machine in machines]
+
     def transfer(self) -> list[Fold]:
         """A fold for each ordered pair of conditions."""
         return transfer.folds(self.recordings, self.places, self.window, self.windows_per_class)
@@ -178,7 +202,7 @@ class Protocols:
     def supported(self) -> list[Fold]:
         """The folds of every protocol that suits the data."""
         clean, *others = map(self._checked, self.clean())
-        protocols = [self.unseen_condition, self.few_shot, self.unseen_size]
+        protocols = [self.unseen_condition, self.few_shot, self.unseen_size, self.unseen_machine]
         trained, tested = (
             {place_of(self.places, index).timeline for index in part.recording.tolist()}
             for part in (clean.train, clean.test)
@@ -247,7 +271,8 @@ class Protocols:
                 "Add recordings of it, or change their split or condition."
             )
         untested = fold.missing_from(fold.test)
-        if untested and fold.protocol.startswith("transfer"):  # a plant need not have every fault
+        # Another plant or machine need not have every fault.
+        if untested and fold.protocol.startswith(("transfer", "unseen_machine")):
             _log.warning("The %s test has no windows of %s.", fold.name, ", ".join(untested))
         elif untested:
             raise Unsound(

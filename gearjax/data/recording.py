@@ -76,6 +76,11 @@ class Recording:
         vars(self).update(changes)  # it is frozen from here on
 
     @property
+    def machine_name(self) -> str:
+        """Recordings that name no machine are told apart by their orders."""
+        return self.machine or " ".join(f"{k}={x:.4g}" for k, x in sorted(self.orders.items()))
+
+    @property
     def details(self) -> dict[str, Any]:
         """All that is said about the samples, as keywords for another `Recording`."""
         names = "condition split fault size speed orders machine".split()

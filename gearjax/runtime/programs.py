@@ -99,8 +99,10 @@ def compiler_options(backend: str, work: Work, alone: bool = False) -> dict[str,
             options |= {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
     if backend == "cpu":
         # Without the first pass, a CPU honours optimisation barriers as other backends do.
-        # Without the second, it does not spread small loops over cores that are already busy.
-        skipped = "cse_barrier_expander" + ("" if alone else ",cpu-parallel-task-assigner")
+        # The second would then abort the process, on meeting a barrier in a very small loop.
+        skipped = "cse_barrier_expander,small-while-loop-hoisting"
+        if not alone:  # this pass would spread small loops over cores that are already busy
+            skipped += ",cpu-parallel-task-assigner"
         options = {
             # LLVM's higher levels take half as long again, and the programs run no faster.
             "xla_backend_optimization_level": 0 if work == "once" else 1,

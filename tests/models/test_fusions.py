@@ -84,7 +84,7 @@ def test_a_rule_leaves_out_a_silent_tower_and_survives_a_flat_contradiction(towe
     ("level", "fusion", "classifier", "message"),
     [
         ("feature", "product", "softmax", "Set it to decision"),
-        ("decision", "gating", "softmax", "Set it to feature"),
+        ("data", "gating", "softmax", "Set it to feature"),
         ("decision", "product", "svc", "joins probabilities"),
     ],
 )

@@ -21,7 +21,7 @@ def test_runs_are_joined_by_dataset_and_test(copied, rewrite, rescore, tmp_path,
     header, _, first, second = (
         (tmp_path / "all/tables/comparison.md").read_text("utf-8").splitlines()[2:]
     )
-    assert "| simulated, SNR \N{MINUS SIGN}4 dB | simulated, far lost | phm09, clean |" in header
+    assert "SNR \N{MINUS SIGN}4 dB | simulated, a sensor lost | phm09, clean |" in header
     assert first.startswith("| softmax | 28.12 ± 4.42 | **90.00 ± 0.00** |")
     assert (first[-13:], second[-9:]) == (" | **1.33** |", " | 1.67 |")
     assert list(undrawn) == ["critical_difference", "variants"]

@@ -27,7 +27,7 @@ def contents(folder):
 
 
 def assert_holds(results, file, **tolerance):
-    expected = pd.read_csv(file).drop(columns="train_seconds")
+    expected = pd.read_csv(file).drop(columns=["train_seconds", "latency_ms"], errors="ignore")
     pd.testing.assert_frame_equal(
         results[expected.columns], expected, check_dtype=False, **tolerance
     )

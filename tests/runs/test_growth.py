@@ -55,7 +55,7 @@ def stored_files(folder):
 
 
 def assert_same(one, other):
-    results = [x.results.drop(columns="train_seconds") for x in (one, other)]
+    results = [x.results.drop(columns=["train_seconds", "latency_ms"]) for x in (one, other)]
     pd.testing.assert_frame_equal(*results, atol=1e-4)
     pd.testing.assert_frame_equal(one.history, other.history, atol=1e-4)
     pd.testing.assert_frame_equal(one.predictions, other.predictions)
