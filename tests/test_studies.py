@@ -48,6 +48,8 @@ def distinct_variants():
                 changes |= ADAPTING | {"train.epochs": 24}
                 if own.model.last_layer == "dense":
                     changes |= BARE | (NORMED if name == "adabn" else {})
+            if study == "orders":  # its evidence needs many turns of the shaft
+                changes |= {"data.resample_to": 12000, "data.window": 8192}
             if own.model.fusion.name != "concatenate":
                 changes |= BARE
             own = dotted.changed(

@@ -45,6 +45,7 @@ def _known_encoding(name: str) -> str:
 
 DATASETS = {
     **_in("gearjax.datasets.simulated", "simulated"),
+    **_in("gearjax.datasets.simulated_bearings", "simulated_bearings"),
     **_in("gearjax.datasets.cwru", "cwru48", "cwru12"),
     **_in("gearjax.datasets.phm09", "phm09", "phm09_helical"),
     **_in("gearjax.datasets.seu", "seu"),

@@ -166,15 +166,12 @@ class Protocols:
                 "The unseen_machine test needs two or more machines. Name each recording's with "
                 "Recording(machine=...), or in a manifest's column machine."
             )
-        train, validation, test = self._blocks()
-        whole = splits.whole_blocks(self.recordings)
+        # Nothing of the other machines is tested here, so no part of them is kept for a test.
+        untested = replace(self, recordings=[replace(x, split="train") for x in self.recordings])
+        learnt, whole = untested._blocks()[:2], splits.whole_blocks(self.recordings)
 
         def fold(machine: str) -> Fold:
-            # Nothing of the other machines is tested here, so their test blocks are learnt too.
-            seen = [
-                self._where(part, lambda x: x.machine_name != machine)
-                for part in (train + test, validation)
-            ]
+            seen = [self._where(part, lambda x: x.machine_name != machine) for part in learnt]
             unseen = self._where(whole, lambda x: x.machine_name == machine)
             made = self._fold("unseen_machine", [*seen, unseen])
             members = f"tests {[block.recording for block in unseen]}"

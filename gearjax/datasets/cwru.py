@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gearjax.data.machines import bearing_orders
 from gearjax.data.recording import Recording, Sensors
 from gearjax.datasets import downloads
 from gearjax.errors import InputError
@@ -9,6 +10,8 @@ from gearjax.io import readers
 
 URL = "https://engineering.case.edu/sites/default/files/"
 _FAULTS = ("normal", "inner", "ball", "outer")
+_RPM = (1797, 1772, 1750, 1730)  # at each load
+_ORDERS = {x: bearing_orders(9, 0.3126, 1.537)[x] for x in _FAULTS[1:]}  # of the drive-end bearing
 
 
 def cwru48(
@@ -45,6 +48,8 @@ def _load(rate: int, root: str | None, sensors: Sensors, loads: Sequence) -> lis
                 condition=f"{file['load']} hp",
                 fault=file["fault"],
                 size=file["size"],
+                speed=_RPM[int(file["load"])] / 60,
+                orders=_ORDERS,
             )
             recordings.append(recording)
     return recordings

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
+from gearjax.data.machines import gear_orders, speed_from_pulses
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.datasets import downloads
 from gearjax.errors import InputError
@@ -16,6 +17,8 @@ URL = (
 )
 _RATE = 200000 / 3
 _COLUMNS = ("input", "output", "tachometer")
+_PULSES_A_TURN = 10
+_TEETH = dict(spur=(32, 96, 48, 80), helical=(16, 48, 24, 40))
 
 
 def phm09(
@@ -62,6 +65,9 @@ def _load(
             sample_rate=_RATE,
             condition=f"{speed:g} Hz",
             split="train" if repeat == 1 else "test",
+            # The speed is steady, so half a second of pulses gives it.
+            speed=speed_from_pulses(named["tachometer"][: 2**15], _RATE, _PULSES_A_TURN).mean(),
+            orders=gear_orders(_TEETH[case.split()[0]]),
         )
 
     return devices.in_threads(

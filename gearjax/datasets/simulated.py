@@ -4,10 +4,12 @@ The fault is on the input pinion. Its size and the casing's resonances are plaus
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
+from gearjax.data.machines import gear_orders
 from gearjax.data.recording import Recording
 
 SAMPLE_RATE = 6000.0
@@ -39,9 +41,8 @@ def simulated(seed: int = 0, speeds: Sequence[float] = ()) -> list[Recording]:
             signal += random.standard_normal(signal.shape, np.float32) * 10 ** (-_SNR_DB / 20)
             signal = (gain * signal).astype(np.float32)
             name, condition = f"{label} {repeat}", f"{shaft_hz:g} Hz" if speeds else ""
-            recordings.append(
-                Recording(signal, label, SAMPLE_RATE, ("drive", "far"), name, condition)
-            )
+            told: Any = dict(condition=condition, speed=shaft_hz, orders=gear_orders(TEETH))
+            recordings.append(Recording(signal, label, SAMPLE_RATE, ("drive", "far"), name, **told))
     return recordings
 
 

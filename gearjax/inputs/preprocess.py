@@ -28,6 +28,7 @@ from gearjax.runtime import devices, programs, tracing
 from gearjax.signal import hankel, hankel_denoise
 
 CHUNK = 256  # windows whose views are computed at a time; one shape means one compilation
+_CHUNK_SAMPLES = 2**20  # long windows go in smaller chunks, or most of the last would be padding
 _FEWEST_SAMPLES = 16  # of a sensor in a window
 
 
@@ -124,7 +125,7 @@ class Preprocess:
         """Starts to compile the denoiser and the views."""
         lengths = {math.ceil(self.length / stride) for stride in self.strides or [1]}
         started = [hankel.prepare(length, self.rank) for length in lengths if self.rank]
-        return [*filter(None, started), self._program.prepare(*self.arguments(CHUNK))]
+        return [*filter(None, started), self._program.prepare(*self.arguments(self._chunk))]
 
     def trace(self) -> ClosedJaxpr:
         """The program of the views."""
@@ -190,6 +191,10 @@ class Preprocess:
         return replace(self, sensors=tuple(range(len(self.sensors))), rank=None)
 
     @property
+    def _chunk(self) -> int:
+        return max(1, min(CHUNK, _CHUNK_SAMPLES // self.length))
+
+    @property
     def _program(self) -> programs.Program:
         return programs.of(_views, self.without_choice_of_sensors(), work="brief")
 
@@ -197,16 +202,17 @@ class Preprocess:
         """Computes the views on the device a chunk at a time, and collects them on the host."""
         shapes = Inputs.shapes(self.shapes(), len(self.sensors), len(denoised))
         whole = jax.tree.map(lambda x: devices.aligned_empty(x.shape, x.dtype), shapes)
-        compiled = self._program.prepare(*self.arguments(CHUNK)).result()
+        size = self._chunk
+        compiled = self._program.prepare(*self.arguments(size)).result()
         windows = denoised.astype("f4", copy=False), context
 
         def fill(start: int) -> None:
-            (chunk,) = chunks(jax.tree.map(lambda x: x[start : start + CHUNK], windows), CHUNK)
+            (chunk,) = chunks(jax.tree.map(lambda x: x[start : start + size], windows), size)
             parts = jax.device_get(compiled(deviation, *chunk))
             for array, part in zip(jax.tree.leaves(whole), jax.tree.leaves(parts), strict=True):
-                array[start : start + CHUNK] = part[: len(array) - start]
+                array[start : start + size] = part[: len(array) - start]
 
-        devices.dispatch(fill, range(0, len(denoised), CHUNK))
+        devices.dispatch(fill, range(0, len(denoised), size))
         return whole
 
     def _standardised(self, scalers: Scalers, viewed: Inputs) -> Inputs:

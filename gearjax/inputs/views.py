@@ -55,6 +55,24 @@ def envelope_spectrum(x: Array) -> Array:
     return spectrum(envelope - envelope.mean(-1, keepdims=True))[..., : x.shape[-1] // 8, :]
 
 
+def order_spectrum(x: Array, speed: Array, highest: float = 64, bins: int = 1024) -> Array:
+    """The log amplitude in turns of the shaft, up to the `highest` order."""
+    return jnp.log(signal.order_spectrum(x, speed, highest=highest, bins=bins) + _FLOOR)[..., None]
+
+
+def envelope_order_spectrum(x: Array, speed: Array, highest: float = 32, bins: int = 512) -> Array:
+    """The same of the envelope, relative to its mean."""
+    amplitudes = signal.envelope_order_spectrum(x, speed, highest=highest, bins=bins)
+    return jnp.log(amplitudes + _FLOOR)[..., None]
+
+
+def order_evidence(x: Array, speed: Array, orders: dict[str, Array], harmonics: int = 3) -> Array:
+    """How far each named order's harmonics and sidebands stand out of the envelope's spectrum."""
+    stacked = jnp.stack(list(orders.values()), -1)
+    evidence = signal.order_evidence(x, speed, stacked, harmonics=harmonics)
+    return evidence.reshape(*x.shape[:-1], -1, 1)
+
+
 def welch(x: Array, segment: int = 512) -> Array:
     """The log Welch spectrum over frames of `segment` samples."""
     return jnp.log(signal.welch(x, segment=segment) + _FLOOR**4)[..., None]

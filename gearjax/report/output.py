@@ -84,7 +84,7 @@ def write_page(
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True)
     page = environment.get_template(template).render(
-        simulated=_subject(results, results["dataset"] == "simulated"),
+        simulated=_subject(results, results["dataset"].str.fullmatch(r"simulated\w*")),
         random=_subject(results, results["split"] == "random"),
         finding=wording.finding(findings),
         same_recordings=wording.same_recordings(findings.summary),

@@ -102,5 +102,8 @@ def _against_settings(rows: pd.DataFrame, settings: pd.DataFrame) -> Drawing:
         axis.plot(places[chosen], scores[chosen], "o", ms=8, mfc="none", color=colour(1))
         axis.set_xlabel(key)
     axes[0].set_ylabel("Validation accuracy (%)")
-    caption = "Each variant's mean validation accuracy against its settings. The choice is ringed."
+    caption = (
+        "Each variant's mean validation accuracy against its settings. A ring marks the variant "
+        "that validation chose."
+    )
     return Drawing("settings", caption, figure)

@@ -36,7 +36,7 @@ def digest(value: Any) -> str:
 
 def recorded(data: Data, checksums: dict[str, str]) -> dict[str, str]:
     """What tells each recording. The simulator's rounding differs between machines."""
-    if data.dataset != "simulated":
+    if data.dataset not in ("simulated", "simulated_bearings"):
         return checksums
     return dict.fromkeys(
         checksums, digest([data.seed, data.sensors, data.speeds, data.resample_to])

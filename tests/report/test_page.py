@@ -19,7 +19,7 @@ from gearjax.report.findings import Findings
 from gearjax.report.style import Subject
 from gearjax.training.descent import GradientDescent
 
-FIGURES = "confusion curves seeds snr spectra stft tsne variants waveforms".split()
+FIGURES = "confusion curves seeds settings snr spectra stft tsne variants waveforms".split()
 
 
 def test_the_report_has_every_figure_keeps_names_as_text_and_redraws(tiny, tmp_path, command):

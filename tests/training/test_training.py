@@ -171,7 +171,10 @@ def test_an_accelerators_own_forms_lower_for_it(backend, name, platform):
     def signal_functions(x):
         ranks = signal.auto_rank(signal.singular_values(x))
         denoised = signal.hankel_denoise(x), signal.hankel_denoise(x, rank="auto")
-        return ranks, denoised, [Part.of(name, sections.VIEWS).call(x) for name in sections.VIEWS]
+        told = dict(speed=x / 100, orders=dict(inner=x[:, 0]))
+        parts = [Part.of(name, sections.VIEWS) for name in sections.VIEWS]
+        views = [part.call(x, **{k: v for k, v in told.items() if part.takes(k)}) for part in parts]
+        return ranks, denoised, views
 
     trials = [small_trial(study) for study in ("pcnn_gru", "fusion", "robust")]
     backend(name)
