@@ -10,8 +10,8 @@ from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
 _SAME = 0.99999  # correlation above which two signals are one, up to gain and rounding
-_COMPARED = 2**16  # samples
-_NEARLY_ALL = 0.95  # an excerpt this long is the same recording
+_COMPARED = 2**16  # at most this many samples are compared
+_NEARLY_ALL = 0.95  # an excerpt with this share of a recording counts as a copy of it
 
 
 def refuse_copied_sensors(recordings: Sequence[Recording]) -> None:
@@ -54,7 +54,10 @@ def pairs(signals: np.ndarray) -> list[list[int]]:
 def refuse_copied_recordings(
     recordings: Sequence[Recording], places: Mapping[int, tuple[int, int | None]]
 ) -> None:
-    """A copy of nearly all of a recording adds nothing, and would pass for a second measurement."""
+    """Refuses a copy of all or nearly all of a recording, which would pass for a new measurement.
+
+    `places` is what `overlap.find` returns.
+    """
     spans = sorted(
         (timeline, start, -recordings[index].signal.shape[1], index)
         for index, (timeline, start) in places.items()
@@ -72,7 +75,11 @@ def refuse_copied_recordings(
 
 
 def refuse_two_labels(a: Recording, b: Recording, shift: int) -> None:
-    """Neighbouring windows may differ in class; a recording and its copy may not."""
+    """Refuses two overlapping recordings with different labels, if one lies wholly in the other.
+
+    Sample t of `a` is sample t + shift of `b`. A partial overlap is allowed, since neighbouring
+    windows of one measurement may belong to different classes.
+    """
     if a.label == b.label or not (a.label and b.label):
         return
     lengths = a.signal.shape[1], b.signal.shape[1]

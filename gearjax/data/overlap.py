@@ -1,4 +1,8 @@
-"""Lays recordings that share samples on one timeline, so that a split can treat them as one."""
+"""Finds recordings that share samples, so that a split can keep them from leaking into a test.
+
+Recordings that were cut from one measurement are laid on one timeline, each at its start. One that
+fits no single start, such as a file joined from several pieces, is called spliced.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from gearjax.data import copies, overlap_search
 from gearjax.data.recording import Recording
 
-_PATIENCE = 4  # false matches after which a recording is taken to be periodic
+_PATIENCE = 4  # after this many false matches, a recording is taken to be periodic and is given up
 
 
 class Place(NamedTuple):

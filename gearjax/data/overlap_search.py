@@ -24,9 +24,9 @@ _PROBES = np.linalg.qr(np.random.default_rng(0).normal(size=(_PATCH, 4)))[0].ast
 _NEAR = 0.1  # distance between the sketches of two patches that may be one
 _VERY_NEAR = 0.005  # at this distance a single vote is enough
 _SHORTEST, _STRETCH = 64, 512  # samples that confirm a match
-_FEWEST_CHANGES = 24  # from sample to sample; fewer could agree by chance
-_MISMATCH = 0.4  # the most that copies differ, as a share of what cannot be predicted
-_CLICK = 3  # a stretch this many times as loud as others may be a click
+_FEWEST_CHANGES = 24  # a stretch whose value changes less often than this could agree by chance
+_MISMATCH = 0.4  # how far copies may differ, as a share of their noise (see `_unpredictable`)
+_CLICK = 3  # a stretch this many times as loud as the quiet ones may be a recorder's click
 _RECURS = 0.01  # a stretch that comes again to within this share of itself is periodic
 
 
@@ -100,7 +100,11 @@ def _steepest(steps: np.ndarray, block: int) -> np.ndarray:
 
 
 def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool:
-    """Whether two (time,) signals agree around a match even in their noise, and only there."""
+    """Whether a `Match` between two (time,) signals is a true copy.
+
+    They must agree there even in their noise. The stretch must also occur only once, since a
+    periodic signal matches itself anywhere.
+    """
     low, high = max(0, -shift), min(len(first), len(second) - shift)
     pair = np.stack([first[low:high], second[low + shift : high + shift]])
     start = max(0, min(at - low - _STRETCH // 2, high - low - _STRETCH))
@@ -111,7 +115,7 @@ def confirms(first: np.ndarray, second: np.ndarray, shift: int, at: int) -> bool
         return False
     tolerance = max(2 * _MISMATCH * noise, _RECURS)
     places = _occurrences(_standardised(stretch[0]), min(first, second, key=len), tolerance)
-    return len(places) == 0 or places[-1] - places[0] < _PATCH  # a smooth one fits a few shifts
+    return len(places) == 0 or places[-1] - places[0] < _PATCH  # a smooth stretch fits nearby too
 
 
 def _is_busy(pair: np.ndarray) -> np.ndarray:
@@ -153,10 +157,10 @@ def _standardised(x: np.ndarray) -> np.ndarray:
 
 
 def _unpredictable(x: np.ndarray) -> float:
-    """The spread of linear prediction's errors; from their median, so that impacts do not count."""
+    """A stretch's noise: the deviation of linear prediction's errors, by their robust median."""
     rows = sliding_window_view(x, len(x) // 16 + 1).copy()
     past, present = rows[:, :-1], rows[:, -1]
-    products = past.T @ past + 1e-11 * np.eye(past.shape[1])  # a pure tone's are singular
+    products = past.T @ past + 1e-11 * np.eye(past.shape[1])  # else singular for a pure tone
     errors = present - past @ np.linalg.solve(products, past.T @ present)
     return float(np.median(np.abs(errors))) / 0.6745
 

@@ -15,9 +15,9 @@ from gearjax.data import unlike_rates
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError
 
-_ALIAS_FREE = 1 / 2.56  # below this share of its rate, a recorder's filter leaves no mark
-_MUCH_POWER = 0.15
-_TRANSITION = 0.08  # of the band
+_ALIAS_FREE = 1 / 2.56  # below this share of the rate, a recorder's anti-alias filter is flat
+_MUCH_POWER = 0.15  # losing this share of its power in resampling makes a file clearly quieter
+_TRANSITION = 0.08  # the width of the low-pass filter's edge, as a share of the band
 _STOP_DB = 120
 _FILL = 0.01  # the noise above the band, as a share of the standard deviation of what is kept
 _CLOCK_ERROR = 0.03  # how far a rounded time step can move a rate
@@ -26,8 +26,8 @@ _OVERRULED = (
     "data.resample_to."
 )
 _KEPT = (
-    "%s keeps its own rate of %g Hz, since other files do have data.sample_rate=%g. To overrule "
-    "single files, give their rates in a manifest."
+    "%s keeps its own rate of %g Hz. Other files agree with data.sample_rate=%g, so the data is "
+    "taken to have several rates. To overrule single files, give their rates in a manifest."
 )
 _log = logging.getLogger(__name__)
 
@@ -37,8 +37,9 @@ def source_rates(
 ) -> list[float]:
     """Each recording's rate in Hz; empty if none is known.
 
-    The `given` rate overrules what the recordings state. The exception is data of several rates:
-    if some recordings have the given rate or state none, those that state another one keep it.
+    `given` is `data.sample_rate`, and `target` is `data.resample_to`. The given rate overrules what
+    the recordings state, except in data of several rates: if some recordings have the given rate or
+    state none, those that state another one keep it.
     """
     stated = [float(x.sample_rate or 0) for x in recordings]
     if all(stated) and given:
@@ -92,14 +93,14 @@ def level_shows_rate(recordings: Sequence[Recording], rates: Sequence[float]) ->
 
 
 def levelled(signal: Any) -> Any:
-    """NumPy's or JAX's (..., time), with a deviation of one in each row that is not flat."""
+    """Scales each row of NumPy's or JAX's (..., time) to a deviation of 1, unless it is flat."""
     variance = signal.var(-1, keepdims=True)
     return signal / (variance + (variance == 0)) ** 0.5
 
 
 @cache
 def ratio(rate: float, target: float) -> Fraction:
-    """Samples at `target` Hz for each at `rate` Hz, as resampling gives them."""
+    """`target` / `rate`, rounded to the fraction that resampling really uses."""
     fraction = Fraction(target / rate).limit_denominator(1000)
     if not 1 / 500 <= fraction <= 16:
         raise InputError(

@@ -51,7 +51,10 @@ def group(blocks: Iterable[TimeBlock], places: Places) -> list[Group]:
 
 
 def cut(own: Group, places: Places, shares: Sequence[float], window: int) -> list[list[TimeBlock]]:
-    """Cuts a group of whole recordings in time, by the shares. Drops pieces under a window."""
+    """Cuts a group of whole recordings in time, into one part for each share.
+
+    Pieces that are shorter than `window` samples are dropped.
+    """
     offsets = [place_of(places, block.recording).start or 0 for block in own]
     first = min(offsets)
     last = max(offset + block.stop for block, offset in zip(own, offsets, strict=True))
@@ -62,7 +65,7 @@ def cut(own: Group, places: Places, shares: Sequence[float], window: int) -> lis
             TimeBlock(block.recording, max(0, start - offset), min(block.stop, stop - offset))
             for block, offset in zip(own, offsets, strict=True)
         ]
-        # If every piece is too short the longest stays, so that the refusal can name it later.
+        # If every piece is too short, the longest stays, so that a later error can name it.
         shortest = min(window, max(x.size for x in pieces))
         parts.append([x for x in pieces if x.size >= shortest])
     return parts
@@ -71,9 +74,10 @@ def cut(own: Group, places: Places, shares: Sequence[float], window: int) -> lis
 def hold_back(
     groups: list[Group], places: Places, shares: Sequence[float], window: int, both: bool = True
 ) -> tuple[list[TimeBlock], list[TimeBlock]]:
-    """Divides groups in two by the shares: in time or, if they are too short for that, whole.
+    """Divides the groups into a kept and a held-back part, in the ratio of the two `shares`.
 
-    `both` says that windows will be cut from the second part too.
+    Each group is cut in time. If that would leave a piece shorter than a window, the group goes
+    whole to one part. With `both=False`, the held-back pieces may be shorter than a window.
     """
     kept: list[TimeBlock] = []
     held: list[TimeBlock] = []
@@ -102,7 +106,7 @@ def without(
     for block in blocks:
         span = _span(block, places)
         shared = _meeting(span, held)
-        # A spliced recording cannot be trimmed. It stays, so that the leak is refused by name.
+        # A spliced recording cannot be trimmed. It stays, and the check for leaks then names it.
         if not shared or math.isinf(span.stop):
             kept.append(block)
             continue

@@ -8,7 +8,11 @@ from gearjax.errors import InputError
 
 
 def as_in(first: Channels, channels: Channels, sensors: Sensors) -> Sensors:
-    """Positions count in the first file. A file with the same columns gives them by name."""
+    """The chosen `sensors`, for use on another file's `channels`.
+
+    Positions refer to the `first` file. If this file has the same names, those are returned, so
+    that the order of its columns does not matter.
+    """
     names = [first.find(sensor) for sensor in sensors]
     held = {name.casefold() for name in channels.samples}
     return names if held.issuperset(name.casefold() for name in names) else sensors

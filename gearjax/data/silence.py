@@ -12,7 +12,7 @@ from gearjax.data.recording import Recording
 from gearjax.data.splits import Fold, Windows
 from gearjax.errors import InputError
 
-_SILENT = 10 ** (-30 / 10)  # of the power that a quarter of the recording's windows reach
+_SILENT = 10 ** (-30 / 10)  # 30 dB below the upper quartile of a recording's power
 
 
 def without_silence(fold: Fold, recordings: Sequence[Recording], window: int) -> Fold:
@@ -24,7 +24,7 @@ def without_silence(fold: Fold, recordings: Sequence[Recording], window: int) ->
     }
     used = np.unique(np.concatenate([part.recording for part in parts.values()]))
     each = {index: _floor(recordings[index].signal, window) for index in used.tolist()}
-    # Nearly every recording has no silence at all, and then its windows need no look.
+    # Most recordings have no quiet stretch at all, and their windows need not be examined.
     floors = {index: floor for index, floor in each.items() if floor is not None}
     kept = {name: part[_audible(part, recordings, window, floors)] for name, part in parts.items()}
     if not (count := sum(map(len, parts.values())) - sum(map(len, kept.values()))):

@@ -1,4 +1,4 @@
-"""Says in words what was made of the files: briefly for a run, and file by file for a dry run."""
+"""Describes how the files were read and split: briefly for a run, and in full for a dry run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -58,9 +58,12 @@ def notes(dataset: Dataset) -> list[str]:
     if len(lines) > _MOST_NOTES:
         lines[_MOST_NOTES:] = ["More was left out; --dry-run lists it all."]
     if dataset.band:
-        lines.append(f"The rates differ, so all keep only the band below {dataset.band:.0f} Hz.")
+        lines.append(f"The rates differ, so only the band below {dataset.band:.0f} Hz is kept.")
     if dataset.levelled:
-        lines.append("Loudness could show a class's rate, so every recording gets the same.")
+        lines.append(
+            "The classes differ in sampling rate, and resampling made some quieter. So that this "
+            "cannot give the class away, every recording is scaled to the same loudness."
+        )
     if dataset.places:
         names = [dataset.recordings[index].name for index in dataset.places]
         lines.append(f"These recordings share samples with others: {_listed(names)}.")
@@ -69,7 +72,10 @@ def notes(dataset: Dataset) -> list[str]:
 
 def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
     """Lines that give each recording's class, rate, sensors, other columns and split."""
-    counts = [_window_counts(fold) for fold in folds]
+    counts = [
+        {split: Counter(part.recording.tolist()) for split, part in fold.all_parts.items()}
+        for fold in folds
+    ]
     for index, (x, origin) in enumerate(zip(dataset.recordings, dataset.origins, strict=True)):
         rate = f"{origin.sample_rate:g} Hz" if origin.sample_rate else "rate unknown"
         condition = f", condition {x.condition}" if x.condition else ""
@@ -83,10 +89,6 @@ def files(dataset: Dataset, folds: Sequence[Fold]) -> Iterator[str]:
         for fold, splits in zip(folds, counts, strict=True):
             used = [f"{split} {count[index]}" for split, count in splits.items() if count[index]]
             yield f"  windows in {fold.name}: {', '.join(used) or 'none'}"
-
-
-def _window_counts(fold: Fold) -> dict[str, Counter[int]]:
-    return {split: Counter(part.recording.tolist()) for split, part in fold.all_parts.items()}
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 def folds(
     recordings: Sequence[Recording], places: Places, window: int, per_class: int | None
 ) -> list[Fold]:
-    """Every condition that has all classes is a source, for each of the other conditions."""
+    """A fold for each pair of a source and a target condition. A source must have every class."""
     labels = {x.label for x in recordings}
     total = per_class and per_class * len(labels)
     seen, held, sources = {}, {}, {}
@@ -42,11 +42,13 @@ def folds(
         )
         classes = tuple(dict.fromkeys(x.label for x in trainable))
         if missing := labels - set(classes):
-            _log.warning("%s is no source for transfer: it lacks %s.", condition, min(missing))
+            _log.warning(
+                "%s is no source for transfer: it lacks the class %s.", condition, min(missing)
+            )
         else:
             sources[condition] = classes
 
-    # All folds get one size, and so share a compilation.
+    # All folds repeat windows up to one size, so that they share one compiled program.
     count = max(map(len, seen.values()))
     room = max(x.reach for x in seen.values())
 
@@ -67,7 +69,7 @@ def folds(
 
 
 def mostly_healthy(fold: Fold, recordings: Sequence[Recording], window: int) -> Fold:
-    """Thins the target's faults to a fifth of its windows, both those seen and those tested."""
+    """Drops faulty windows of the target until 80 % are healthy, both for adapting and testing."""
     healthy = next((x for x in fold.classes if x.casefold() in HEALTHY_NAMES), fold.classes[0])
 
     def thinned(windows: Windows) -> Windows:

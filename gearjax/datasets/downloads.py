@@ -21,7 +21,7 @@ def folder(root: str | None, name: str) -> Path:
 
 
 def catalogue(name: str) -> list[dict[str, str]]:
-    """What is known of each of a dataset's files."""
+    """The rows of the CSV file beside this module that lists a public dataset's files."""
     return list(csv.DictReader(Path(__file__).with_name(f"{name}.csv").read_text().splitlines()))
 
 
@@ -57,6 +57,6 @@ def _download(url: str, output_file: str, source: pooch.Pooch, check_only: bool 
 
 
 def _is_web_page(path: Path) -> bool:
-    """A proxy may send its login form or an error page in a file's place, with the status 200."""
+    """Whether it is HTML. A proxy may send a login or error page, with the status 200, instead."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(1024).lstrip().startswith("<")

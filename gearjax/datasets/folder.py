@@ -36,7 +36,11 @@ class _Found(NamedTuple):
 def folder(
     root: str | None = None, sensors: Sensors = (), read_options: ReadOptions = readers.DEFAULTS
 ) -> list[Recording]:
-    """`root` is a folder of recordings or of class folders, a manifest, or a file of classes."""
+    """Reads the user's recordings, and gives each its class and split.
+
+    `root` is a folder with a subfolder or a file for each class, a manifest, or one file that holds
+    several classes. docs/data.md describes each layout.
+    """
     if not root or not Path(root).exists():
         raise InputError(
             f"data.root {'is not set' if not root else f'is {root}, which does not exist'}. "
@@ -77,7 +81,7 @@ def folder(
             orders=entry.orders,
             machine=entry.machine,
         )
-        # Windows that were drawn at random, or to balance the classes, come more than once.
+        # A set of examples may repeat some, to balance its classes or by chance. Keep one of each.
         content = channels.is_example and hashlib.sha256(recording.signal.data).digest()
         if not content or (entry.path, label, split, content) not in seen:
             recordings.append(recording)
@@ -95,7 +99,7 @@ def _read(
     label_files = readers.label_files(paths)
 
     def read(path: Path) -> list[Channels]:
-        """A small .txt file may be prose, even with a few numbers in it."""
+        """Skips a small .txt file that holds only notes, even with a few numbers in them."""
         may_be_notes = skip_notes and path.suffix.lower() == ".txt" and path.stat().st_size <= 2**14
         with suppress(*[table_files.NoTable] * may_be_notes):
             held = readers.read_with_labels(path, label_files.get(path), options)
@@ -174,7 +178,10 @@ def _splits(parts: list[_Found]) -> list[str]:
 
 
 def _labels(parts: Sequence[_Found], splits: Sequence[str]) -> list[str]:
-    """A folder or a manifest names the class. Else the file's labels do, or its sheet or name."""
+    """Each recording's class, from the first of these that gives one.
+
+    They are: its folder or the manifest, the labels in its file, and its sheet's or file's name.
+    """
     known = [x for x in parts if not manifest.is_unlabelled(x.entry.label)]
     _refuse_contradicted_classes([x for x in known if not x.entry.loose and x.channels.label])
     pairs = {(x.entry.label, x.channels.label) for x in known if x.entry.loose}
@@ -222,7 +229,11 @@ def _no_class(path: Path, more: str) -> InputError:
 
 
 def _refuse_contradicted_classes(parts: Sequence[_Found]) -> None:
-    """A class may merge the labels in its files, or split one; it may not cut across them."""
+    """Refuses folders or a manifest whose classes contradict the labels inside the files.
+
+    A class may merge several labels, and a label may be divided among several classes, but not both
+    at once. No file may hold several labels.
+    """
     by_file, by_class, by_label = defaultdict(set), defaultdict(set), defaultdict(set)
     for entry, channels, *_ in parts:
         by_file[entry.path].add(channels.label)

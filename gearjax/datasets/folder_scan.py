@@ -79,7 +79,10 @@ def split_in(name: str) -> tuple[str, str]:
 
 
 def _entry(root: Path, file: Path, in_longer_names: bool) -> ListedFile:
-    """The class is the outermost name that is not a split's."""
+    """A file's class and split. The class is the outermost name in its path that is not a split.
+
+    With `in_longer_names`, a split may also be part of a name, as in worn_test.
+    """
     names = _names(root, file)
     split, labels = "", []
     for depth, name in enumerate(names, 1):
@@ -108,6 +111,7 @@ def _names(root: Path, file: Path) -> list[str]:
 
 
 def _has_pair(entries: list[ListedFile]) -> bool:
+    """Whether some class has both training and test files."""
     splits = defaultdict(set)
     for x in entries:
         splits[x.label.casefold()].add(x.split)
@@ -115,6 +119,7 @@ def _has_pair(entries: list[ListedFile]) -> bool:
 
 
 def _file_a_class(root: Path, entries: list[ListedFile]) -> list[ListedFile]:
+    """Keeps the files that are each a class, and warns of everything else."""
     paths = {x.path for x in entries}
     for label in {x.label for x in entries if not x.loose}:
         _log.warning("Skipped the folder %s: the files beside it are the classes.", label)
@@ -145,7 +150,7 @@ def _recordings_under(directory: Path) -> list[Path]:
 
 
 def _children(directory: Path) -> list[Path]:
-    """A folder's contents, with 9 before 10, less hidden files, READMEs and gearjax's runs."""
+    """A folder's contents, sorted with 9 before 10, without hidden files, READMEs and runs."""
 
     def natural(path: Path) -> list[str]:
         return [x.zfill(20) if x.isdigit() else x for x in re.split(r"(\d+)", path.name.casefold())]

@@ -1,7 +1,7 @@
-"""How towers meet at the decision level. Each rule takes NumPy's or JAX's arrays.
+"""The rules by which towers vote at the decision level. Each takes NumPy or JAX arrays.
 
-`scores` are (towers, windows, classes), and `present` is (towers, windows, 1): False where the
-tower's sensor is silent, which leaves it out. The result is (windows, classes).
+`scores` are (towers, windows, classes). `present` is (towers, windows, 1), and False where a
+tower's sensors are silent, which leaves that tower out. The result is (windows, classes).
 """
 
 import math
@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 _TINY = 1e-30
-_MOST_CERTAIN = 0.99  # or two sure towers that disagree would leave no class at all
+_MOST_CERTAIN = 0.99  # at 1, two certain towers that disagree would rule out every class
 
 
 def mean(scores: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Also for scores that are not probabilities."""
+    """The mean of the towers' scores. Unlike the other rules, it needs no probabilities."""
     return (scores * present).sum(0) / present.sum(0, dtype=scores.dtype)
 
 
@@ -25,9 +25,10 @@ def product(scores: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 
 def dempster_shafer(scores: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Each tower commits its certainty to its probabilities, and the rest to "any class".
+    """Dempster's rule of combination, in which an uncertain tower has less say.
 
-    Dempster's rule joins those masses, and what stays uncommitted is shared among the classes.
+    A tower spreads a share of its belief, its `certainty`, over the classes by its probabilities,
+    and gives the rest to "any class". After combining, that rest is shared equally among classes.
     """
     committed = certainty(scores) * present
     ignorance = (1 - committed).prod(0)
@@ -36,7 +37,7 @@ def dempster_shafer(scores: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 
 def certainty(probabilities: np.ndarray) -> np.ndarray:
-    """(..., 1) from (..., classes): one less the entropy, as a share of the most that it can be."""
+    """(..., 1) from (..., classes): 1 - entropy / the largest possible entropy, times 0.99."""
     xp = probabilities.__array_namespace__()
     entropy = -(probabilities * xp.log(probabilities + _TINY)).sum(-1, keepdims=True)
     return _MOST_CERTAIN * xp.maximum(1 - entropy / math.log(probabilities.shape[-1]), 0)

@@ -21,20 +21,20 @@ _TEMPERATURES = np.geomspace(1 / 50, 50, 65)
 
 
 class Tower(NamedTuple):
-    """What one tower of one seed makes of some windows."""
+    """The outputs of one tower of one seed's network, for some windows."""
 
     features: np.ndarray  # (windows, features)
     logits: np.ndarray  # (windows, classes)
 
 
 class Head(Protocol):
-    """A class with `scores`, and if it needs them:
+    """What `model.classifier` names: a class with `scores`, and any of these optional methods.
 
-    - `fit(tower, labels) -> Arrays`, on the training set. The result is `scores`' state.
-    - `decide(scores) -> (windows,)` class indices, where the highest score is not the class.
-    - `logits(scores) -> (windows, classes)`, for probabilities, where the scores are not that.
+    - `fit(tower, labels)` learns from the training set, and returns the `state` for `scores`.
+    - `decide(scores)` returns (windows,) class indices. By default the highest score wins.
+    - `logits(scores)` returns (windows, classes) for calibration, if the scores are not logits.
 
-    `Model.apply` gives `scores` and `logits` JAX's arrays; all else gives them NumPy's.
+    `scores` and `logits` get NumPy arrays, except under `Model.apply`, where they get JAX arrays.
     """
 
     def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
@@ -45,7 +45,7 @@ class Head(Protocol):
 class Softmax:
     """The network's own last layer."""
 
-    rule: str = "mean"  # by which its towers meet
+    rule: str = "mean"  # the function in `decisions` that joins the towers' probabilities
 
     def scores(self, state: Arrays, tower: Tower) -> np.ndarray:
         xp = tower.logits.__array_namespace__()
@@ -58,35 +58,35 @@ class Softmax:
 
 @dataclass(frozen=True)
 class Classifier:
-    """A head, fitted for several seeds."""
+    """A head, fitted for several seeds. A seed's place is its index along the axis of seeds."""
 
     part: Part
-    states: dict[int, list[Arrays]]  # for each tower, by a seed's place; empty if it learns nothing
+    states: dict[int, list[Arrays]]  # by place, then by tower; empty if the head learns nothing
 
     @classmethod
     def fit(
         cls, part: Part, train: Inferred, labels: np.ndarray, places: Sequence[int]
     ) -> "Classifier":
-        """For a head that `learns`, on the training set's outputs and (windows,) labels."""
+        """Fits a head that `learns`, on the training set's outputs and its (windows,) labels."""
         head: Any = make(part)
 
         def fit_seed(place: int) -> list[Arrays]:
             return [_arrays(part, head.fit(tower, labels)) for tower in _towers(train, place)]
 
         with blaming(f"The head {part.name} failed", "Check its fit(tower, labels)."):
-            if len(places) and np.array_equal(
-                train.logits[1:], train.logits[:-1]
-            ):  # nothing was random
+            # If all seeds gave the same outputs, one fit serves them all.
+            if len(places) and np.array_equal(train.logits[1:], train.logits[:-1]):
                 return cls(part, dict.fromkeys(places, fit_seed(places[0])))
             return cls(part, dict(zip(places, devices.in_threads(fit_seed, places), strict=True)))
 
     def scores(self, outputs: Inferred, places: Sequence[int]) -> list[np.ndarray]:
         """(windows, scores) for the seed at each place."""
-        with threadpool_limits(1) if self.states else nullcontext():  # it takes milliseconds
+        # Limiting BLAS's threads takes milliseconds, so it is done only for a head that learns.
+        with threadpool_limits(1) if self.states else nullcontext():
             return devices.in_threads(partial(self.seed_scores, outputs), places)
 
     def seed_scores(self, outputs: Inferred, place: int) -> np.ndarray:
-        """One seed's towers, combined. It takes JAX's arrays too, if the head does."""
+        """One seed's scores, joined over its towers. It takes JAX arrays too, if the head does."""
         head, towers = make(self.part), _towers(outputs, place)
         states = self.states.get(place) or [{} for _ in towers]
         fix = "Check its scores(state, tower). For model.apply, it must compute with jax.numpy."
@@ -99,7 +99,7 @@ class Classifier:
             return getattr(decisions, self._rule)(xp.stack(each), present[..., None])
 
     def weights(self, outputs: Inferred) -> np.ndarray | None:
-        """Each sensor's share (seeds, windows, sensors) in the decision, if anything weighs it."""
+        """Each sensor's share (seeds, windows, sensors) in the decision; None if unweighted."""
         if (weights := outputs.weights) is None:
             return None
         if self._rule == "dempster_shafer":
@@ -112,7 +112,7 @@ class Classifier:
         return head.decide(scores) if hasattr(head, "decide") else scores.argmax(-1)
 
     def logits(self, scores: np.ndarray, classes: int) -> np.ndarray:
-        """(windows, classes) from (windows, scores), which calibration only scales."""
+        """Turns (windows, scores) into the (windows, classes) that a `temperature` then divides."""
         head = make(self.part)
         if hasattr(head, "logits"):
             return head.logits(scores)
@@ -131,17 +131,20 @@ class Classifier:
 
 
 class Validated(NamedTuple):
-    """Kept for each seed, since the temperature depends on which seeds decide together."""
+    """Each seed's scores on the validation set, from which a temperature is fitted.
+
+    The scores are stored, and not the temperature, since that depends on which seeds are averaged.
+    """
 
     scores: dict[int, np.ndarray]  # (windows, scores) by a seed's place; empty with no windows
     label: np.ndarray  # (windows,)
 
 
 def temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """What to divide (windows, classes) by for the least cross-entropy.
+    """The number that (windows, classes) logits are divided by to give the least cross-entropy.
 
-    As in Platt's scaling, the targets allow for one unseen error, so that a validation set with
-    none does not drive the probabilities to 1.
+    As in Platt's scaling, the targets allow for one unseen error. Otherwise a validation set
+    without errors would drive the probabilities to 1.
     """
     count, classes = logits.shape
     doubt = 1 / (count + 2)

@@ -15,7 +15,10 @@ from gearjax.evaluation.heads import Arrays, Tower
 
 @dataclass(frozen=True)
 class Svc:
-    """One against one, on features scaled to [0, 1]: the paper's C and gamma fail unscaled."""
+    """A head: a one-against-one SVC on the network's features.
+
+    The features are scaled to [0, 1] first, since the paper's C and gamma fail on unscaled ones.
+    """
 
     c: float
     gamma: float | str
@@ -29,6 +32,7 @@ class Svc:
         gamma = 1 / (scaled.shape[1] * (scaled.var() or 1)) if self.gamma == "scale" else self.gamma
         svc = SVC(C=self.c, gamma=gamma).fit(scaled, labels)
 
+        # Unpack scikit-learn's coefficients into a column of weights for each pair of classes.
         owner = labels[svc.support_][:, None]
         first, second = np.triu_indices(len(svc.classes_), 1)
         dual = svc.dual_coef_.T

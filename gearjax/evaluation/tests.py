@@ -14,12 +14,22 @@ from gearjax.config.plugins import Part
 from gearjax.errors import InputError
 from gearjax.signal import add_noise
 
-# From raw (windows, sensors, time) and a seeded generator, to windows of the same shape.
 Perturb = Callable[[np.ndarray, np.random.Generator], ArrayLike]
 
 
 class Test(NamedTuple):
-    name: str  # in the results
+    """A way to perturb the test windows, as returned by a function in `test.protocols`.
+
+    Args:
+        name: what the results call the test.
+        perturb: takes the raw (windows, sensors, time) and a seeded NumPy generator, and returns an
+            array of that shape. None leaves the windows as they are.
+
+    Example:
+        >>> clipped = Test("clipped", lambda windows, random: windows.clip(-1, 1))
+    """
+
+    name: str
     perturb: Perturb | None = None
 
 

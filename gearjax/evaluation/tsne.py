@@ -12,7 +12,7 @@ _LEARNING_RATE = 50
 
 
 def embed(values: np.ndarray) -> np.ndarray:
-    """Places (points, values) in two dimensions, as (points, 2). It always gives the same map."""
+    """Maps (points, values) to (points, 2). The same values always give the same map."""
     count = len(values)
     centred = values - values.mean(0)
     affinities = _affinities(_squared_distances(centred / (np.abs(centred).max() or 1)))

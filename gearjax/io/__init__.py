@@ -1,4 +1,9 @@
-"""From the bytes of a file to its recordings."""
+"""From the bytes of a file to its recordings.
+
+`readers` picks the reader for a format: one of the modules named `*_files`. Each of those turns the
+file into a list of `Column`s. `column_roles` then decides, alike for all formats, which columns are
+sensors, clocks or labels. Files that hold windows already cut, one a row, go through `examples`.
+"""
 
 import os
 from pathlib import Path
@@ -24,7 +29,7 @@ def read(
         path: a file in any of the formats of docs/formats.md.
         sensors: the columns to use, by name or by position from 0; by default, every sensor.
         sample_rate: in Hz. It overrules whatever rate or clock the file has.
-        options: most of these overrule a guess.
+        options: keywords for when the reader guesses wrongly, or cannot tell.
             layout: "rows" if each row is an example; "sensors" if all were recorded together.
             label_column: the name or the position of the labels; None if there are none.
             decimal: the decimal mark of a table, "." or ",".
@@ -32,7 +37,7 @@ def read(
             side_inputs, speed_column, pulses_per_turn, rpm, orders: as the keys of `data`.
 
     Returns:
-        A `Recording` for each that the file holds. Its signal is (sensors, time).
+        A list of `Recording`s, since a file may hold several. Each signal is (sensors, time).
 
     Example:
         >>> windows = gearjax.read("windows.csv", layout="rows", sample_rate=12000)
@@ -47,7 +52,7 @@ def read(
 
 
 def read_options(**keys: Any) -> ReadOptions:
-    """Checks the keywords of `read` and `predict` as the config's keys of those names are."""
+    """Checks the keywords of `read` and `predict` by the rules of the same keys in `data`."""
     for name in keys.keys() - ReadOptions.model_fields.keys():
         raise InputError(f"There is no option {name}. {suggest(name, ReadOptions.model_fields)}")
     return dotted.checked({"data": keys}).data

@@ -44,11 +44,11 @@ def load(path: Path) -> dict[str, Any]:
     from pymatreader import read_mat
     from scipy.io.matlab import matfile_version
 
-    # What cannot be imported is reported as left out. Of a name that is stored twice, the last
-    # counts, as it does in MATLAB.
+    # These warnings add nothing: a variable that cannot be imported is reported later as left out,
+    # and if a name is stored twice, the last one counts, as it does in MATLAB.
     warnings.filterwarnings("ignore", "Duplicate variable name|Complex objects|pymatreader cannot")
     variables = {name: x for name, x in read_mat(str(path)).items() if not name.startswith("__")}
-    # Version 7.3 comes back in an order that changes from run to run.
+    # The variables of a version 7.3 file come in an order that changes from run to run: sort them.
     return _in_order(variables) if matfile_version(path)[0] == 2 else variables
 
 
@@ -65,7 +65,7 @@ def recordings(
     left_out: Mapping[str, str],
     default_rates: tuple[float, ...] = (),
 ) -> list[Channels]:
-    """One recording, or one for each example, cell, or element of a struct array."""
+    """The variables as one recording, or as one for each example, cell or labelled struct."""
     leaves = dict(_leaves(variables))
 
     def read(own: Arrays, options: ReadOptions) -> list[Channels]:
@@ -106,7 +106,7 @@ def _possible_examples(leaves: Arrays) -> str:
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """The arrays within structs and cells. A cell's place is written as in `runs{2}`."""
+    """Every array within nested structs and cells, with a path such as `runs{2}.vib`."""
     if isinstance(value, Mapping):
         for key, item in (_named_channels(value) or value).items():
             yield from _leaves(item, f"{name}.{key}".lstrip("."))
@@ -118,7 +118,7 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
-    """A struct array whose elements each have a name and one signal lists channels."""
+    """A struct array as channels by name, if each element has a name and one signal; else {}."""
     field = next((key for key in struct if key.lower() in ("name", "channel")), None)
     if field is None or any(map(_is_label, struct)) or not isinstance(struct[field], list):
         return {}
@@ -142,7 +142,7 @@ def _named_channels(struct: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cells(leaves: Arrays) -> dict[str, Arrays]:
-    """The arrays of each cell that holds a signal, with the arrays outside the cells."""
+    """For each MATLAB cell that holds a signal, its arrays and those that lie outside all cells."""
     places = {name: "".join(re.findall(r"\{\d+\}", name)) for name in leaves}
     found = list(dict.fromkeys(places[x] for x in leaves if places[x] and is_signal(leaves[x])))
     if not found:

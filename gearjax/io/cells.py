@@ -16,7 +16,7 @@ def is_sample(cell: str) -> bool:
 
 
 def prove_decimal(cells: Iterable[str], mark: str) -> bool:
-    """Whether the mark is in a number where it cannot group thousands, as in 0,125 or 1,25."""
+    """Whether some cell proves the mark to be decimal: 0,125 and 1,25 do, but 1,250 does not."""
     return any(mark in x and NUMBER.fullmatch(x) and not _GROUPED[mark].fullmatch(x) for x in cells)
 
 
@@ -33,9 +33,9 @@ def ungrouped(cell: str, decimal: str) -> str:
 
 
 def numbers(cells: pd.Series, comma: bool, decimal: str) -> pd.Series:
-    """The cells as numbers, with NaN for each that is none.
+    """The cells as numbers, with NaN for each cell that is not one.
 
-    `comma` says that the table has decimal commas, and `decimal` is the user's key.
+    `comma` says that the table has decimal commas, and `decimal` is the setting `data.decimal`.
     """
     if cells.dtype.kind in "iuf":
         return cells
@@ -46,13 +46,13 @@ def numbers(cells: pd.Series, comma: bool, decimal: str) -> pd.Series:
         return pd.to_numeric(written.str.replace(mark, ""), errors="coerce")
     elif not comma and prove_decimal(written[written.str.contains(",")][:1000], ","):
         comma = not written.str.contains(".", regex=False).any()
-    if comma:  # a point beside decimal commas may group thousands, so it is refused
+    if comma:  # a point may then group thousands; "?" makes such a cell NaN, to be refused
         written = written.str.replace(".", "?").str.replace(",", ".")
     return pd.to_numeric(written, errors="coerce")
 
 
 def _groups_thousands(written: pd.Series, mark: str) -> bool:
-    """Among 950 and 627, 1,200 is twelve hundred, unless a 1,2 or a 0,125 is there too."""
+    """Whether the mark groups thousands, as in 1,200 among 950 and 627, with no 1,2 or 0,125."""
     marked = written.str.contains(mark, regex=False)
     if not marked.any() or not written[marked].str.fullmatch(_GROUPED[mark].pattern).all():
         return False

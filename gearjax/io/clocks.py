@@ -17,7 +17,7 @@ _TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d?)(?:[.,:](\d+))?"
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """One or several columns that rise from row to row."""
+    """A time axis or a counter of rows. It may span columns, such as hours, minutes and seconds."""
 
     positions: range  # of its columns
     times: np.ndarray  # (time,)
@@ -28,7 +28,7 @@ class Clock:
 
     def rate(self) -> float | None:
         """The rate in Hz. Times with no unit are taken as seconds only if that is plausible."""
-        # A coarse clock is exact only where it ticks.
+        # A coarse clock repeats its value, so the step is fitted only to rows where it changes.
         rows = np.flatnonzero(np.diff(self.times) > 0) + 1
         if not self.is_time or len(rows) < 2:
             return None
@@ -83,7 +83,7 @@ def find_clocks(columns: Sequence[Column]) -> list[Clock]:
 
 
 def _alone(columns: Sequence[Column], position: int) -> Clock | None:
-    """The clock that one column holds by itself, if it holds one."""
+    """The clock in the column at `position`, if that column is one by itself."""
     column, place = columns[position], range(position, position + 1)
     if not column.numeric:
         return _from_stamps(column.values, place)
@@ -115,13 +115,13 @@ def _alone(columns: Sequence[Column], position: int) -> Clock | None:
 
 
 def _is_shuffled(values: np.ndarray) -> bool:
-    """Whether it would be an even clock once sorted."""
+    """Whether it would be about evenly spaced once sorted, like a clock with rows out of order."""
     steps = np.diff(np.sort(values).astype(np.float64))
     return bool(len(steps) > 16 and steps.min() > steps.max() / 3)
 
 
 def _across_blocks(times: np.ndarray) -> np.ndarray:
-    """Makes the time run on, where a program has counted it anew in each of its equal blocks."""
+    """Makes one running time of a time that starts again, alike, in every block of rows."""
     starts = np.flatnonzero(np.diff(times) < 0) + 1
     if not len(starts) or (size := starts[0]) < 2:
         return times
@@ -131,7 +131,7 @@ def _across_blocks(times: np.ndarray) -> np.ndarray:
 
 
 def _epoch_unit(times: np.ndarray) -> float | None:
-    """The unit in which the times count from 1970 to a day between 2001 and 2096, if any."""
+    """Seconds in one unit, if the times look like Unix time stamps from 2001 to 2096."""
     for unit in (1, 1e-3, 1e-6, 1e-9):
         if 1e9 < times[0] * unit < 4e9 and np.ptp(times) * unit < len(times) / 10:
             return unit
@@ -139,7 +139,7 @@ def _epoch_unit(times: np.ndarray) -> float | None:
 
 
 def _in_parts(columns: Sequence[Column], last: int) -> Clock | None:
-    """Hours, minutes and seconds in columns of their own, the finest of them at `last`."""
+    """A clock whose hours, minutes and seconds have a column each, with the finest at `last`."""
     finest, first = columns[last], last
     if not finest.numeric or not rises(finest.values, 10) or is_stepwise(finest.values):
         return None
@@ -196,7 +196,8 @@ def _first_gap(times: np.ndarray, steps: np.ndarray) -> int | None:
     if not len(long):
         return None
     if np.count_nonzero((steps >= 0) & (steps < 0.6 * usual)) < len(long) / 2:
-        # No short steps make up for the long ones, so only rounding can excuse them.
+        # No short steps make up for the long ones, so this is not jitter. Samples were lost, unless
+        # the times were only rounded to a last digit.
         digit = steps.max() / 2
         on_grid = any(abs(x - round(x)) < 0.005 for x in (np.log10(digit), np.log2(digit)))
         # Rounding spreads its long steps evenly even if the clock drifts. Losses come at random.

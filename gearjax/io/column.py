@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 SHORTEST = 32  # an array with fewer values is a setting, not a signal
-_HEAD = 2**18  # samples that show what kind of signal a column is
+_HEAD = 2**18  # this many first samples are enough to show what kind of signal a column is
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """What every format's reader gives, before anything is called a sensor."""
+    """One column of a file, as every reader returns it, before it is known to be a sensor."""
 
     name: str  # may be empty
     values: np.ndarray  # (time,) numbers, dates, stamps as bytes, or text as objects
     unit: str = ""
     rates: tuple[float, ...] = ()  # every rate that the file states for it, in Hz
     problem: str = ""  # why its numbers cannot be used
-    garbled: bool = False  # whether the problem is a cell such as "Total", and not only a gap
+    garbled: bool = False  # whether the problem is text such as "Total", not just empty cells
 
     @property
     def title(self) -> str:
@@ -47,7 +47,7 @@ def run_lengths(values: np.ndarray) -> np.ndarray:
 
 
 def is_stepwise(values: np.ndarray) -> bool:
-    """Whether it holds each value for long, or for ever."""
+    """Whether it is constant, or typically holds each value for 16 samples or more."""
     changes = np.count_nonzero(values[1:] != values[:-1])
     return bool(changes < len(values) / 16 and np.median(run_lengths(values)) >= 16)
 
@@ -57,7 +57,7 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def rises(values: np.ndarray, per_fall: int) -> bool:
-    """Whether it rises `per_fall` times for each fall. Vibration falls as often as it rises."""
+    """Whether it rises at least `per_fall` times for each fall, as a clock does."""
     for stretch in (values[:20000], values):  # the first rows rule most sensors out quickly
         later, earlier = stretch[1:], stretch[:-1]
         if np.count_nonzero(later < earlier) > np.count_nonzero(later > earlier) / per_fall:
@@ -66,7 +66,7 @@ def rises(values: np.ndarray, per_fall: int) -> bool:
 
 
 def is_pulse_train(values: np.ndarray) -> bool:
-    """Whether it switches between two levels at a steady pace, as clipped vibration does not."""
+    """Whether it switches between two levels at a steady pace, as a tachometer's signal does."""
     x = values[:_HEAD].astype(np.float32)
     middle, span = (x.min() + x.max()) / 2, np.ptp(x)
     if not 0 < span < np.inf:
@@ -78,7 +78,8 @@ def is_pulse_train(values: np.ndarray) -> bool:
         return False
     low, high = np.median(x[~above]), np.median(x[above])
     off_level = np.abs(x - np.where(above, high, low)) / (high - low)
-    # A fast encoder spends many samples on its edges; unlike a clipped tone, it rests near zero.
+    # A clipped tone also has two levels, but they lie on both sides of zero. If the low level is
+    # near zero, more samples may lie between the levels, as they do for a fast encoder.
     on_edges = 0.25 if abs(low) < (high - low) / 4 else 0.05
     flat = max(np.median(off_level[~above]), np.median(off_level[above])) < 0.1
     return bool(flat and np.mean(off_level > 0.2) < on_edges)

@@ -25,7 +25,7 @@ _SPEED = "a tachometer or a speed, by its name"
 _CONSTANT = "constant: a setting or a dead sensor"
 
 
-@np.errstate(invalid="ignore", over="ignore")  # what is not finite is refused if it is chosen
+@np.errstate(invalid="ignore", over="ignore")  # non-finite samples are refused later, if used
 def recordings(
     source: str,
     columns: Sequence[Column],
@@ -35,7 +35,8 @@ def recordings(
 ) -> list[Channels]:
     """The recordings in the columns: a new one begins where the label changes or time restarts.
 
-    `left_out` and `undecided` are what the format's reader has to add to those of `Channels`.
+    `left_out` and `undecided` hold what the format's reader has already found. They are added to
+    the fields of those names in each `Channels`.
     """
     found = []
     for piece, label, part, roles in label_columns.stretches(source, columns, options):
@@ -53,7 +54,7 @@ def recordings(
 
 
 def as_parts(parts: Mapping[str, list[Channels]]) -> list[Channels]:
-    """The recordings of a file's sheets, cells or groups, each named after its own."""
+    """One list of the recordings in a file's sheets, cells or groups, each named for its part."""
     if len(parts) == 1:
         return next(iter(parts.values()))
     return [replace(x, part=f"{name} {x.part}".strip()) for name in parts for x in parts[name]]
@@ -72,12 +73,13 @@ def _channels(
         roles = {**roles, **_spectra(source, columns, clocks)}
     timing = {at: x.role for x in clocks for at in x.positions}
     if all(at in timing for at, x in enumerate(columns) if x.numeric):
-        clocks = [x for x in clocks if x.role != "a ramp"]  # alone, a sawtooth is the signal
+        clocks = [x for x in clocks if x.role != "a ramp"]  # with no other column, it is the signal
         timing = {at: x.role for x in clocks for at in x.positions}
     kept = [at for at, x in enumerate(columns) if x.numeric and at not in timing]
     if not kept:
         raise InputError(f"{source} holds only time or index columns. Export its sensors too.")
-    for timer in clocks:  # a given rate excuses missing times, but no row that is not a sample
+    # Missing times are harmless if the user gives the rate. A row such as "Total" never is.
+    for timer in clocks:
         column = columns[timer.positions[-1]]
         if column.garbled or (column.problem and not timer.named):
             raise InputError(f"{source}: the time or index column {column.problem}")
@@ -115,7 +117,7 @@ def _channels(
 
 
 def _spectra(source: str, columns: Sequence[Column], clocks: list[Clock]) -> dict[int, str]:
-    """The columns whose only axis is a frequency, by position."""
+    """Columns, by position, that run along a frequency axis and along no time axis."""
     axes = [(len(x.times), names.says(columns[x.positions[0]].title, "frequency")) for x in clocks]
     lengths = {length for length, _ in axes} - {length for length, hertz in axes if not hertz}
     found = {at: "a spectrum" for at, x in enumerate(columns) if len(x.values) in lengths}
@@ -128,7 +130,7 @@ def _spectra(source: str, columns: Sequence[Column], clocks: list[Clock]) -> dic
 
 
 def _not_sensors(columns: Mapping[str, Column], guess_labels: bool) -> dict[str, str]:
-    """The columns that are no sensors, each with the reason."""
+    """The columns that are not sensors, each with the reason."""
     reasons = {name: why for name, x in columns.items() if (why := _why_not(x, guess_labels))}
     if len(reasons) < len(columns):
         return reasons
@@ -141,9 +143,9 @@ def _not_sensors(columns: Mapping[str, Column], guess_labels: bool) -> dict[str,
 
 
 def _why_not(column: Column, guess_labels: bool) -> str:
-    """Why the column is no sensor; empty if it is one."""
+    """Why the column is not a sensor; empty if it is one."""
     title, values = column.title, column.values
-    may_be_label = guess_labels and _may_be_label(values)  # it is refused, not left out
+    may_be_label = guess_labels and _may_be_label(values)  # the user is then asked about it
     if values.min() == 0 and values.max() == 1 and is_whole(values) and not may_be_label:
         return "a flag or a train of pulses: only 0 and 1"
     if names.says(title, "vibration"):
@@ -215,10 +217,10 @@ def _rates(
 def _other_rates(
     columns: Mapping[str, Column], rates: Mapping[str, tuple[float, ...]]
 ) -> tuple[dict[str, str], str]:
-    """The columns with another rate or length than the vibration, each with the reason.
+    """The columns whose rate or length differs from the main sensor's, each with the reason.
 
-    The vibration is the column that is named so, else the fastest, else by far the longest. If
-    that leaves a doubt, the second result says why.
+    The main sensor is one whose name says vibration; among several or none, it is the fastest, and
+    then the longest. If a rival is not far shorter, the second result asks the user to choose.
     """
     if not columns:
         return {}, ""

@@ -22,7 +22,8 @@ RATES = {
     for first, last in re.findall(r"(\d+)-(\d+)", series)
     for number in range(int(first), int(last) + 1)
 }
-_OWN_AMONG = {(98, 99): 99, (175, 217): 175, (215, 217): 217}  # files that hold a stray recording
+# Three files also hold another file's recording. This maps the numbers in each to its own.
+_OWN_AMONG = {(98, 99): 99, (175, 217): 175, (215, 217): 217}
 
 
 def renamed(path: Path, variables: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
@@ -34,7 +35,7 @@ def renamed(path: Path, variables: Mapping[str, Any]) -> tuple[dict[str, Any], d
     own = {match[2]: variables[match[0]] for match in matches if int(match[1]) == number}
     strays = {x[0]: "belongs to another of CWRU's files" for x in matches if int(x[1]) != number}
     rest = {name: x for name, x in variables.items() if not _VARIABLE.fullmatch(name)}
-    strays |= {name: "not one of CWRU's sensors" for name, x in rest.items() if _is_long(x)}
+    strays |= {x: "not one of CWRU's sensors" for x in rest if getattr(rest[x], "size", 1) > 1}
     sensors = {name: own[name] for name in ("DE", "FE", "BA") if name in own}
     return sensors | {name: x for name, x in rest.items() if name not in strays}, strays
 
@@ -48,11 +49,8 @@ def rates(path: Path, variables: Mapping[str, Any]) -> tuple[float, ...]:
     return tuple(float(RATES[number]) for number in numbers if number in RATES)[:1]
 
 
-def _is_long(value: Any) -> bool:
-    return getattr(value, "size", 1) > 1
-
-
 def _own_number(path: Path, held: set[int]) -> int:
+    """Which of the recordings that a file holds, by CWRU's numbers, is the file's own."""
     named = held & set(map(int, re.findall(r"\d+", path.stem)))
     for own in (held, named):
         if len(own) == 1:

@@ -75,7 +75,8 @@ def recordings(
 ) -> Iterator[Channels]:
     """A recording for each example. `others` are the file's other arrays, such as its rate.
 
-    `read` decides from one example which channels are sensors, and that holds for all of them.
+    `read` is called on one example, the one with the widest swing, to decide which channels are
+    sensors. That decision holds for all examples.
     """
     stacks = [x for name, array in examples.signals.items() for x in by_sensor(source, name, array)]
     titles = [name.rpartition(".")[2] for name, _ in stacks]
@@ -86,8 +87,8 @@ def recordings(
     unused = {name: x for name, x in others.items() if x.ndim > 1 or x.shape == (count,)}
     shared = {name: x for name, x in others.items() if name not in unused}
     liveliest = np.min([np.ptp(x, axis=1) for x in rows.values()], 0).argmax()
-    model = read({name: x[liveliest] for name, x in rows.items()} | shared)
-    left_out = model.left_out | dict.fromkeys(unused, "neither labelled examples nor their labels")
+    first = read({name: x[liveliest] for name, x in rows.items()} | shared)
+    left_out = first.left_out | dict.fromkeys(unused, "neither labelled examples nor their labels")
 
     labels = [""] * count if examples.labels is None else label_texts(source, examples.labels)
     splits = [split_of(examples.name)] * count
@@ -96,9 +97,9 @@ def recordings(
             splits = said
     for row in range(count):
         yield replace(
-            model,
+            first,
             samples={
-                name: rows[name][row] if name in rows else x for name, x in model.samples.items()
+                name: rows[name][row] if name in rows else x for name, x in first.samples.items()
             },
             left_out=left_out,
             part=f"{examples.name} row {row + 1}".strip() if count > 1 else examples.name,
@@ -133,7 +134,7 @@ def count_mismatch(source: str, rows: int, labels: object, count: int) -> InputE
 
 
 def as_labels(array: np.ndarray) -> np.ndarray:
-    """(examples,) from one-hot rows, or from MATLAB's one-hot columns. Others stay as they are."""
+    """Turns one-hot rows, or MATLAB's one-hot columns, into indices. Other arrays are unchanged."""
     return next((x.argmax(1) for x in (array, array.T) if is_one_hot(x)), array)
 
 
@@ -151,12 +152,12 @@ def split_of(name: str) -> str:
 
 @lru_cache(2**14)
 def names_labels(file_name: str) -> bool:
-    """Whether a file is named as labels are, such as y_train or labels."""
+    """Whether a file's name, such as y_train or labels, says that it holds labels."""
     return not _LABEL_WORDS.isdisjoint(_words(file_name))
 
 
 def subject(name: str) -> tuple[str, ...]:
-    """What the names of samples and of their labels share: x_train and y_train share "train"."""
+    """The words that pair a file of samples with its labels: "train" for x_train and y_train."""
     neutral = _LABEL_WORDS | _SAMPLE_WORDS
     return tuple(SPLIT_WORDS.get(x, x) for x in _words(name) if x not in neutral)
 
@@ -164,7 +165,7 @@ def subject(name: str) -> tuple[str, ...]:
 def table_as_arrays(
     source: str, columns: Sequence[Column], options: ReadOptions
 ) -> tuple[Arrays, ReadOptions]:
-    """A table with an example in each row as arrays, and the options that suit those arrays.
+    """Turns a table with one example a row into arrays, and adapts the options to those arrays.
 
     Columns such as x0, x1, ... and y0, y1, ... are the samples of the sensors x and y.
     """
@@ -238,7 +239,8 @@ def _fitting_labels(
     fitting = [x for x in labels if split_of(x) in (split_of(name), "") and array.ndim > 1]
     fitting.sort(key=lambda x: subject(x) != subject(name))
     for rows in (array, np.moveaxis(array, -1, 0)):  # MATLAB's examples are often its columns
-        # Shorter rows are one sample of each sensor, and then there is a label for each sample.
+        # Rows shorter than this are not examples: each holds one sample of every sensor, and the
+        # labels then belong to single samples.
         least = SHORTEST if options.layout == "rows" else min(len(rows), MIN_WINDOW)
         for label in fitting:
             if len(rows) == len(labels[label]) and max(rows.shape[1:]) >= max(least, SHORTEST):

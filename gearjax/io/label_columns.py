@@ -27,7 +27,7 @@ class LabelledRows(NamedTuple):
 
 
 def given_position(source: str, titles: Sequence[str], options: ReadOptions) -> int | None:
-    """Which of these columns `label_column` names, if it names one."""
+    """The position of the column that the option `label_column` names; None if it names none."""
     given = options.label_column
     if given in ("auto", None):
         return None
@@ -41,7 +41,7 @@ def given_position(source: str, titles: Sequence[str], options: ReadOptions) -> 
 
 
 def cut(columns: Sequence[Column], rows: np.ndarray, length: int) -> list[list[Column]]:
-    """Cuts the columns of that length at the rows. Other columns go whole into every piece."""
+    """Splits the columns that have this `length` before each of `rows`; others join every piece."""
     return [
         [replace(x, values=x.values[start:stop]) if len(x.values) == length else x for x in columns]
         for start, stop in pairwise([0, *rows, length])
@@ -84,7 +84,11 @@ def stretches(source: str, columns: Sequence[Column], options: ReadOptions) -> l
 
 
 def _row_names(source: str, column: Column, given: bool, refuse: bool) -> pd.Categorical | None:
-    """Each row's label or run, if the column holds those. `given` means that the user says so."""
+    """Each row's label or run, if the column holds those; else None.
+
+    `given` means that the user named it as the label. With `refuse`, a column that looks like
+    labels but changes too often raises an error.
+    """
     named, cells = given or names.says(column.name, "label", "run"), column.values
     if cells.dtype.kind in "mMS" or (column.numeric and not named):
         return None

@@ -84,7 +84,7 @@ def find(root: Path) -> Path | None:
 
 
 def read(path: Path, side_inputs: Sequence[str] = ()) -> list[ListedFile]:
-    """The listed files, in order. Without a label column, their own label columns must serve."""
+    """The listed files, in order. If the manifest has no labels, each file must hold its own."""
     if not (table := _table(path)):
         raise InputError(
             f"{path} is not a manifest: no row names a column `file`. Add a header with file and "
@@ -113,7 +113,7 @@ def read(path: Path, side_inputs: Sequence[str] = ()) -> list[ListedFile]:
         where = f"{path}, line {line}"
         row = {role: cells[index] for role, index in columns.items()}
         if "label" in row and (not row["label"] or is_unlabelled(row["label"])):
-            # An unlabelled file is only adapted to, so it needs no condition and no split.
+            # An unlabelled file serves only for adapting, so its other cells may be empty.
             row = {role: x for role, x in row.items() if role in ("file", "rate") or x}
             row["label"] = "unlabelled"
             if "split" in row and _split(row.pop("split"), where) != "train":
@@ -148,7 +148,7 @@ def read(path: Path, side_inputs: Sequence[str] = ()) -> list[ListedFile]:
 
 
 def _table(path: Path, most: int | None = None) -> _Rows:
-    """The header and the filled rows under it, from the first `most` lines; empty if none is."""
+    """The header and the filled rows under it, from the first `most` lines; {} with no header."""
     with blaming(f"{path} cannot be read as a manifest", "Save it as CSV UTF-8 or xlsx."):
         if path.suffix.lower() in _WORKBOOKS:
             readings = list(table_files.sheets(path, most).values())[:1]
@@ -188,7 +188,11 @@ def _role(name: str) -> str:
 
 
 def _columns(path: Path, header: list[str], rows: _Rows, taken: set[int]) -> dict[str, int]:
-    """Each role's column. One that could be a split or a rate must have a role or be `taken`."""
+    """The position of each column that has a role, such as "file" or "rate".
+
+    A column with no role that looks like a split or a rate is refused, since ignoring it would
+    change the results. Positions in `taken` are used otherwise, and so are not refused.
+    """
     columns: dict[str, int] = {}
     unused = {}
     for index, name in enumerate(header):
@@ -207,12 +211,12 @@ def _columns(path: Path, header: list[str], rows: _Rows, taken: set[int]) -> dic
         if "split" not in columns and _LIKE_A_SPLIT.fullmatch(_plain(name)):
             raise InputError(
                 f"{path}: the column {name} looks like a split. Name it split and fill it with "
-                "train, validation or test; or, if it is none, give it another name."
+                "train, validation or test; or, if it is not a split, rename it."
             )
         if "rate" not in columns and _could_be_rates(_plain(name), values):
             raise InputError(
                 f"{path}: the column {name} looks like a sampling rate. Name it rate and give it "
-                "in Hz; or, if it is none, give it another name."
+                "in Hz; or, if it is not a sampling rate, rename it."
             )
     if names := [name for name in unused if name]:
         _log.warning("%s: no use is made of the columns %s.", path, ", ".join(names))
@@ -246,7 +250,10 @@ def _number(text: str, name: str, where: str) -> float:
 
 
 def _rpm(text: str) -> float | None:
-    """In Hz. A cell such as "variable" or "1,800" gives none, which only some models refuse."""
+    """A speed in rpm, as Hz. An unclear cell, such as "variable" or "1,800", gives None.
+
+    That is not an error here, because only some models need the speed.
+    """
     match = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(rpm|r/min)?", text, re.IGNORECASE)
     if not match or re.fullmatch(r"\d{1,2}[.,]\d{3}", match[1]):
         return None

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-# In Hz. A lower "rate" is likely a shaft's, or comes from times that are in milliseconds.
+# The lowest sampling rate that is guessed, in Hz. A lower value is more likely a shaft's speed, or
+# comes from times that are in milliseconds.
 SLOWEST = 200
 
 _SECONDS = {
@@ -68,15 +69,16 @@ def begins_or_ends_with(name: str, kind: str) -> bool:
 
 def seconds_in(name: str) -> float | None:
     """The unit of time that the name gives last, in seconds."""
-    if re.search(r"/ ?(s|min)\b", name) and not says(name, "time"):  # m/s, but not t/s
+    if re.search(r"/ ?(s|min)\b", name) and not says(name, "time"):  # m/s is a speed; t/s is a time
         return None
     given = words(name)
-    units = [x for x in given if x in _SECONDS_IN and (x != "h" or len(given) < 3)]  # horizontal
+    # In a longer name, "h" is more likely to mean horizontal than hours.
+    units = [x for x in given if x in _SECONDS_IN and (x != "h" or len(given) < 3)]
     return _SECONDS_IN[units[-1]] if units else None
 
 
 def stated_rate(name: str, value: float) -> float | None:
-    """Hz, if a setting of this name and value is a sampling rate or a sampling step."""
+    """The rate in Hz, if a setting with this name and value is a sampling rate or a time step."""
     if not 0 < value < float("inf"):
         return None
     if words(name) == ["fs"] and value < SLOWEST and value % 1:  # fs may also be the shaft's rate
@@ -91,9 +93,10 @@ def stated_rate(name: str, value: float) -> float | None:
 
 
 def before_rounding(rate: float) -> float:
-    """The usual rate whose step gives this one when it is written to a microsecond, if any.
+    """Undoes the error in a rate whose time step was written to a microsecond.
 
-    LabVIEW writes the step of 5120 Hz as 0.000195, which would be 5128.2 Hz.
+    LabVIEW writes the step of 5120 Hz as 0.000195, which gives 5128.2 Hz; this returns 5120. A rate
+    that no usual one explains is returned as it is.
     """
     fits = [x for x in _USUAL_RATES if abs(round(1 / x, 6) * rate - 1) < 1e-4]
     return float(min(fits, key=lambda x: abs(x - rate), default=rate))

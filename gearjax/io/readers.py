@@ -33,7 +33,7 @@ READERS: dict[str, Callable[[Path, ReadOptions], list[Channels]]] = {
 
 
 def is_recording(path: Path) -> bool:
-    """By its suffix or, for a name such as 2003.10.22.12.06.24, by whether it holds a table."""
+    """Whether it has a known suffix, or has none (as in 2003.10.22.12.06.24) and holds a table."""
     if path.suffix.lower() in READERS:
         return not path.is_dir()
     has_extension = re.fullmatch(r"\.[a-z]\w{0,7}", path.suffix, re.IGNORECASE)
@@ -65,7 +65,8 @@ def require_memory(paths: Sequence[Path], what: str) -> None:
         bytes_a_number = len(head) / len(numbers)
     else:
         bytes_a_number = 2 if largest.suffix.lower() == ".wav" else 4
-    # A number is kept twice as float32. While its file is parsed, it is also twice a float64.
+    # Every number ends up in two float32 copies. While its file is being parsed, it is also held in
+    # two float64 copies, and each core parses one file at a time.
     kept = 8 * sum(sizes) / bytes_a_number
     parsing = sum(sizes[-devices.cores() :]) * (1 + 16 / bytes_a_number)
     limits.require_host_memory(kept + parsing, f"Reading {what}", "Use fewer or shorter files.")
@@ -81,7 +82,7 @@ def refuse_stand_in(path: Path) -> None:
 
 
 def read(path: Path, options: ReadOptions = DEFAULTS) -> Channels:
-    """The file's only recording."""
+    """Reads a file that must hold exactly one recording."""
     found = read_all(path, options)
     if len(found) > 1:
         parts = ", ".join(x.part for x in found[:3]) + (", ..." if len(found) > 3 else "")
@@ -102,7 +103,7 @@ def read_all(path: Path, options: ReadOptions = DEFAULTS) -> list[Channels]:
 
 
 def label_files(paths: Sequence[Path]) -> dict[Path, Path]:
-    """For each file that has one, the file beside it that is named as its labels."""
+    """Maps each file of samples to the file of labels beside it, as x_train.npy to y_train.npy."""
     labels = {
         (folder, examples.subject(x.stem)): x
         for folder in {x.parent for x in paths}
@@ -114,16 +115,16 @@ def label_files(paths: Sequence[Path]) -> dict[Path, Path]:
 
 
 def read_with_labels(path: Path, labels: Path | None, options: ReadOptions) -> list[Channels]:
-    """As `read_all`, given the file that is named as this one's labels, if there is one."""
+    """As `read_all`, for a caller that has already looked for the file of `labels`."""
     if labels and options.layout != "sensors" and options.label_column == "auto":
         rows = _read(path, options.model_copy(update=dict(layout="rows", label_column=None)))
-        if len(rows) > 1 and rows[0].is_example:  # else x.npy and y.npy may be two axes
+        if len(rows) > 1 and rows[0].is_example:  # otherwise x.npy and y.npy may be two sensors
             texts, split = _labels(labels, path, len(rows), options), examples.split_of(path.stem)
             return [replace(x, label=y, split=split) for x, y in zip(rows, texts, strict=True)]
     found = _read(path, options)
     if options.layout == "rows" and not found[0].is_example:
         raise InputError(
-            f"{path} has no rows of {SHORTEST} or more samples, so its rows are no examples. "
+            f"{path} has no rows of {SHORTEST} or more samples, so its rows cannot be examples. "
             f"Leave {key('layout')} at auto, or save one example a row."
         )
     return found

@@ -112,7 +112,7 @@ def parquet(path: Path, options: ReadOptions) -> list[Channels]:
 
 
 def is_table(head: str) -> bool:
-    """Whether text that begins so holds columns of numbers."""
+    """Whether a text with this beginning holds columns of numbers."""
     lines = head.split("\n", HEAD_LINES)[:-1]
     try:
         return "\0" not in head and len(lines) >= 16 and bool(table_layout.find("", lines))
@@ -190,7 +190,8 @@ def _table(source: str, content: bytes, options: ReadOptions) -> list[Channels]:
         last = written.iloc[np.flatnonzero(written.notna())[-50:]]
         return bool(len(last) and cells.numbers(last, comma, options.decimal).notna().any())
 
-    # A sensor that has no values in the first lines still counts, so that its gaps are refused.
+    # A column that is empty in the first lines may still be a sensor. Counting it as one makes its
+    # gaps an error, where otherwise it would be dropped unnoticed.
     known = {*shape.numeric, *shape.stamps}
     late = [x for x in frame if x not in known and ends_in_numbers(frame[x])]
     notes = [x for x in late if frame[x].count() < min(SHORTEST, len(frame) / 16)]
@@ -249,7 +250,7 @@ def _too_wide(count: int) -> str:
 
 
 def _numeric(column: Column, written: pd.Series, first: int) -> Column:
-    """Adds what is wrong with a column. `written` is its cells, indexed from line `first`."""
+    """Records a column's first bad cell as its `problem`. `written` starts at line `first`."""
     bad = written[np.isnan(column.values)]
     if not len(bad):
         return column
@@ -268,7 +269,7 @@ def _numeric(column: Column, written: pd.Series, first: int) -> Column:
 
 
 def _refuse_empty_rows(source: str, content: bytes, blank: np.ndarray, first: int) -> None:
-    """A few empty rows, or evenly spread ones, are spacing. Others stand for lost samples."""
+    """Refuses empty rows that stand for lost samples. A few, or evenly spread ones, are spacing."""
     filled = np.flatnonzero(~blank)
     breaks = np.flatnonzero(np.diff(filled) > 1)
     if not len(breaks):
@@ -299,7 +300,7 @@ def _refuse_ambiguous_commas(source: str, shape: TableLayout) -> None:
 def _frame(
     source: str, content: bytes, first: int, shape: TableLayout, comma: bool, given_decimal: str
 ) -> pd.DataFrame:
-    """The rows from line `first` on, with one more column, which shows any cell too many."""
+    """Parses the rows from line `first` on. One spare column catches rows with a cell too many."""
     rows = shape.rows[first:]
     width = max(map(len, rows))
     decimal = "," if comma and shape.separator != "," else "."
@@ -318,7 +319,7 @@ def _frame(
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            low_memory=len(types) > width,  # which guesses types chunk by chunk
+            low_memory=len(types) > width,  # with low_memory, pandas guesses types chunk by chunk
         )
 
     types = dict.fromkeys(range(width + 1), "category")

@@ -13,7 +13,8 @@ from gearjax.io.clocks import STAMP
 from gearjax.io.column import SHORTEST
 
 HEAD_LINES = 400  # the samples must begin within these
-# A number with a unit or separators, one with a word before it, and one with a stray character.
+# Cells that are nearly numbers. _DRESSED has a unit or separators, as in "0.5 g"; _HEDGED has a
+# word in front, as in "about 0.5"; and _SOILED has stray characters, as in "*0.5".
 _DRESSED = re.compile(r"[-+(']?\d[\d.,' \xa0\u202f]*([eEdD][-+]?\d+)?[-)]?( ?[^\s\d]{1,5}2?)?")
 _HEDGED = re.compile(r"[a-z.]+ [-+]?\d+([.,]\d+)?")
 _SOILED = re.compile(r"\W{0,2}\d+[.,\uff0e]\d+\D{0,6}")
@@ -86,7 +87,7 @@ def cell(row: list[str], column: int) -> str:
 
 
 def _commas_are_decimal(rows: list[list[str]], decimal: str) -> bool:
-    """No whole number is written 025 or -0, so in 3,025 or -0,5 the comma is a decimal one."""
+    """Whether commas mark decimals, not cells. 3,025 and -0,5 show it: nobody writes 025 or -0."""
     if decimal == "." or any("," in x for row in rows for x in row):  # the latter were quoted
         return False
     joined = "\n".join(",".join(row) for row in rows)
@@ -95,7 +96,7 @@ def _commas_are_decimal(rows: list[list[str]], decimal: str) -> bool:
 
 
 def _refuse_dressed(source: str, cells: list[str], column: int) -> None:
-    """A column of cells such as `0.5 g` is a sensor, and must not be left out as text."""
+    """Refuses a column of cells such as `0.5 g`, which would otherwise be dropped as text."""
     dressed = [x for x in cells if _DRESSED.fullmatch(x)]
     if 2 * len(dressed) > len(cells) and len(set(dressed)) > 2:  # else a label, such as 30Hz
         example = next(x for x in dressed if not NUMBER.fullmatch(x))
@@ -126,14 +127,14 @@ def first_sample(layout: TableLayout) -> int:
 def _numbers_the_columns(row: list[str]) -> bool:
     """Whether it is the header that pandas gives a table: 0, 1, 2 and so on, and maybe a label."""
     numbers = [x for x in row if x.isdecimal()]
-    if len(numbers) >= SHORTEST:  # no samples count so far, so other names may stand beside them
+    if len(numbers) >= SHORTEST:  # samples never count up for so long, so other cells may be names
         return numbers == [str(i + int(numbers[0])) for i in range(len(numbers))]
     counting = [str(i) for i in range(len(row))]
     return len(row) > 1 and row in (counting, ["", *counting[:-1]])
 
 
 def _is_hedged(row: list[str], layout: TableLayout) -> bool:
-    """Whether it is a row of samples but for a word before a number, as in `about 0.5`."""
+    """Whether it would be a row of samples if one cell had no word in it, as `about 0.5` has."""
     cells = [" ".join(row)] if layout.separator == " " else [cell(row, x) for x in layout.numeric]
     odd = [x for x in cells if not NUMBER.fullmatch(x)]
     if len(odd) != 1 or not (match := _HEDGED.fullmatch(odd[0])) or names.says(odd[0], "rate"):
@@ -142,7 +143,7 @@ def _is_hedged(row: list[str], layout: TableLayout) -> bool:
 
 
 def header(layout: TableLayout, first: int) -> tuple[list[str], list[str]]:
-    """The row of names and the row of units, which are the nearest such above line `first`."""
+    """The row of names and the row of units: the nearest of each kind above line `first`."""
     above = [row for line in reversed(layout.rows[:first]) if (row := _aligned(line, layout))]
     if legend := _legend(layout, above):
         return legend, []
@@ -176,7 +177,7 @@ def header(layout: TableLayout, first: int) -> tuple[list[str], list[str]]:
 
 
 def _aligned(row: list[str], layout: TableLayout) -> list[str]:
-    """The row with a cell over each column; empty if it cannot be told which is over which."""
+    """A header row with one cell for each column; empty if its cells cannot be matched to them."""
     width = len(layout.tail[-1])
     if layout.separator == " " and len(row) != width and cell(row, 0).casefold() != "legend":
         row = re.findall(r"[^\s#%]+(?: [\[(].*?[\])])?", " ".join(row))
@@ -211,7 +212,7 @@ def stated_rates(lines: list[str], kind: str) -> tuple[float, ...]:
         rate = names.stated_rate(name, float(value.replace(",", ".")))
         if rate and kind == "step" and re.fullmatch(r"0[.,]\d{6}0*", value):
             rate = names.before_rounding(rate)
-        # FS is also the full scale.
+        # "FS" may also mean full scale, so a low value counts only if the name is clearer.
         if rate and (rate >= names.SLOWEST or re.search("samp|hz|delta", name.lower())):
             rates.append(rate)
     return tuple(rates)

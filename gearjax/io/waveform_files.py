@@ -17,7 +17,7 @@ from gearjax.io import column_roles, names
 from gearjax.io.clocks import Clock
 from gearjax.io.column import SHORTEST, Column
 
-_WARNINGS = threading.Lock()  # their filters are shared by all threads
+_WARNINGS = threading.Lock()  # all threads share the filters of `warnings`
 _LATEST_START = 0.1  # seconds by which the modules of one recorder may differ
 _UFF_TIME_AXES = (0, 1, 17)  # unknown, general, time
 _UFF_UNITS = {5: "temperature", 12: "acceleration", 19: "rpm"}  # by the ordinate's data type
@@ -43,7 +43,7 @@ def wav(path: Path, options: ReadOptions) -> list[Channels]:
 
 
 def tdms(path: Path, options: ReadOptions) -> list[Channels]:
-    """Groups that repeat the same channels are recordings, unless they began together."""
+    """Each group is a recording if all have the same channels and they did not start together."""
     from nptdms import TdmsFile
 
     file = TdmsFile.read(path)
@@ -140,7 +140,7 @@ def _uff_column(name: str, function: dict[str, Any], time_unit: str) -> Column:
 
 
 def _rates(step: float | None, unit: str) -> tuple[float, ...]:
-    """The rate in Hz that a step gives, if any. A step of 1 s is these formats' default."""
+    """The rate in Hz that a time step gives. A step of 1 s is only a default, and gives none."""
     seconds = 1.0 if unit.lower() in ("", "none", "time") else names.seconds_in(unit)
     if not step or not seconds or not 0 < step * seconds != 1:
         return ()

@@ -1,4 +1,8 @@
-"""Max- and sum-pooling as shifted slices, with a gradient that gathers instead of scattering."""
+"""Max- and sum-pooling as shifted slices. `rewrite` puts these in the place of XLA's own.
+
+In the gradient, each sample gathers from the windows that hold it, which is faster than scattering
+from each window. A window here is a pooling window, and its members are the samples in it.
+"""
 
 import functools
 import itertools
@@ -12,7 +16,7 @@ from jax import Array, lax
 
 from gearjax.runtime.devices import fence
 
-LARGEST_WINDOW = 64  # samples; each adds operations to compile, and its place must fit in a byte
+LARGEST_WINDOW = 64  # members; each adds operations to compile, and its index must fit in a byte
 
 
 class Window(NamedTuple):
@@ -39,7 +43,7 @@ Windows = tuple[Window, ...]  # one for every axis of the array
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def max_pool(x: Array, windows: Windows) -> Array:
-    """As in XLA, the first of equal members gets the gradient."""
+    """Max-pooling. As in XLA, the first of several equal maxima gets the gradient."""
     return _max_forward(x, windows)[0]
 
 
@@ -68,10 +72,11 @@ def _max_forward(x: Array, windows: Windows) -> tuple[Array, Array]:
 
 
 def _spread(windows: Windows, winner: Array | None, gradient: Array) -> tuple[Array]:
-    """Each sample sums the gradients of the windows that hold it, or of those that it won.
+    """The gradient of the input: each sample sums the gradients of the windows that hold it.
 
-    An axis is cut into blocks of one stride, since a block's samples lie in the same windows.
-    The blocks are kept flat, as a CPU does not vectorise short rows.
+    For max-pooling, only the windows count in which that sample was the `winner`. Each axis is cut
+    into blocks of one stride, since the samples of a block lie in the same windows. The blocks are
+    laid out in one flat row, because a CPU does not vectorise short rows.
     """
     blocks = [w.outputs + w.reach - 1 for w in windows]
     strides, axes, size = [w.stride for w in windows], len(windows), math.prod(blocks)
@@ -81,7 +86,7 @@ def _spread(windows: Windows, winner: Array | None, gradient: Array) -> tuple[Ar
     }
 
     def flat(x: Array) -> Array:
-        """With zeros in front and at each row's end, for the windows that do not exist."""
+        """Flattens it, with zeros in front and after each row for windows that do not exist."""
         margins = [(0, w.reach - 1, 0) for w in windows]
         rows = math.ceil(max(offsets.values()) / math.prod(blocks[1:]))
         margins[0] = rows, windows[0].reach - 1, 0

@@ -1,8 +1,15 @@
-"""Any convolution as matrix products over tiles of its output.
+"""Computes any convolution as matrix products. `rewrite` puts this in the place of XLA's own.
 
-A tile is computed directly, as its patch times shifted kernels, or by evaluating and interpolating
-polynomials, which takes fewer multiplications (Winograd's way for short kernels, Fourier's for
-long ones). A rough count of the work chooses the way and the size.
+The output is cut into tiles of a few neighbouring values, and the stretch of input that a tile
+reads is its patch. There are two ways to compute a tile:
+
+- `_direct` multiplies the patch by a matrix of shifted copies of the kernel.
+- `_interpolated` transforms patch and kernel, multiplies them point by point, and transforms back.
+  This needs fewer multiplications. It uses Winograd's transform for short patches, and Fourier's
+  for long ones.
+
+`_cheapest` chooses the way and the tile's size, by a rough count of the work. The calls of `fence`
+change no value: they only keep a CPU's compiler from repeating a copy.
 """
 
 import functools
@@ -20,9 +27,9 @@ from jax.typing import ArrayLike
 from gearjax.runtime import devices
 from gearjax.runtime.devices import fence
 
-_WINOGRAD_POINTS = 6  # more would lose precision
-_FEW_TAPS = 12
-_NARROW = 32  # columns
+_WINOGRAD_POINTS = 6  # the longest patch for Winograd's transform; more would lose precision
+_FEW_TAPS = 12  # up to this many, a depthwise kernel is applied as a sum of slices
+_NARROW = 32  # a matrix with at most this many columns is not worth transposing beforehand
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,10 @@ def convolve(
     groups: int,
     precision: lax.PrecisionLike,
 ) -> Array:
-    """(batch, *space, channels) with (*taps, channels / groups, features), without padding."""
+    """Convolves without padding, as `lax.conv_general_dilated` does with "VALID".
+
+    `x` is (batch, *space, channels), and `kernel` is (*taps, channels / groups, features).
+    """
     if groups > 1 and kernel.shape[-2] == 1 and math.prod(kernel.shape[:-2]) <= _FEW_TAPS:
         return _depthwise(x, kernel, strides, dilations)
     if groups > 1:
@@ -68,7 +78,8 @@ def convolve(
         return _dilated(x, kernel, strides, dilations, precision)
     sizes = zip(x.shape[1:-1], kernel.shape[:-2], strides, strict=True)
     axes = [Axis((length - taps) // stride + 1, taps, stride, 1) for length, taps, stride in sizes]
-    # Interpolation magnifies rounding, and accelerators round the factors of a product.
+    # Interpolation magnifies rounding errors, so it needs full precision. Accelerators round the
+    # factors of a matrix product to fewer bits, and therefore always take the direct way.
     exact = devices.on_cpu() and x.dtype in (jnp.float32, jnp.float64)
     way, axes = _cheapest(axes, len(x), kernel.shape[-2], kernel.shape[-1], exact)
     y = way(fence(x), kernel, axes, precision)
@@ -96,7 +107,7 @@ def _reads_anything(x: Array, axes: list[Axis]) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def product(left: Array, right: Array, precision: lax.PrecisionLike) -> Array:
-    """`left @ right`. Its gradient spares a CPU the slow product of a transposed left factor."""
+    """`left @ right`. Its gradient avoids a transposed left factor, which is slow on a CPU."""
     return jnp.matmul(left, right, precision=precision)
 
 
@@ -120,7 +131,7 @@ product.defvjp(lambda *each: (product(*each), each[:2]), _product_backward)
 
 
 def _depthwise(x: Array, kernel: Array, strides: Sequence[int], dilations: Sequence[int]) -> Array:
-    """A sum of shifted slices: each channel's own matrix product would be too small to pay."""
+    """Convolves each channel alone, by summing shifted slices: too little work for a product."""
     x = fence(jnp.repeat(x, kernel.shape[-1] // x.shape[-1], -1))
     extents = np.subtract(x.shape[1:-1], np.subtract(kernel.shape[:-2], 1) * dilations)
     terms = []
@@ -140,7 +151,7 @@ def _dilated(
     dilations: Sequence[int],
     precision: lax.PrecisionLike,
 ) -> Array:
-    """The phases of a dilated axis do not mix, so each is a plain convolution."""
+    """A dilation of d is d plain convolutions, each over every d-th sample (one phase)."""
     at = int(np.argmax(dilations))
     axis, phases, stride = at + 1, dilations[at], strides[at]
     outputs = x.shape[axis] - (kernel.shape[at] - 1) * phases
@@ -153,7 +164,10 @@ def _dilated(
 
 
 def _direct(x: Array, kernel: Array, axes: list[Axis], precision: lax.PrecisionLike) -> Array:
-    """Returns (batch, count, tile, count, tile, ..., features)."""
+    """Multiplies patches by shifted kernels. Returns (batch, count, tile, ..., features).
+
+    There is one pair of `count` and `tile` for each axis.
+    """
     rank = len(axes)
     for at, axis in enumerate(axes):
         shifted = [
@@ -205,7 +219,7 @@ _transform.defvjp(
 
 
 def _transforms(axis: Axis) -> list[np.ndarray]:
-    """P, K and T, with a row for each point: tile = T.T @ (P @ patch * K @ kernel)."""
+    """The matrices P, K and T for which tile = T.T @ ((P @ patch) * (K @ kernel))."""
     sizes = axis.span, axis.taps, axis.tile
     if axis.span <= _WINOGRAD_POINTS:
         angles = np.pi * np.arange(axis.span)[:, None] / axis.span
@@ -221,7 +235,10 @@ def _transforms(axis: Axis) -> list[np.ndarray]:
 
 
 def _blocks(x: Array, axes: list[Axis], samples_at: int) -> Array:
-    """(batch, *blocks, channels), with each axis's hop of samples inserted at `samples_at`."""
+    """Cuts each axis of (batch, *space, channels) into blocks of one hop.
+
+    The axes that count blocks stay in place. Those within a block move to `samples_at`.
+    """
     rank = len(axes)
     for at, axis in reversed(list(enumerate(axes, 1))):
         blocks = axis.count + math.ceil(axis.span / axis.hop) - 1
@@ -230,7 +247,7 @@ def _blocks(x: Array, axes: list[Axis], samples_at: int) -> Array:
 
 
 def _overlapping(x: Array, axis: Axis, samples_at: int, tiles_at: int) -> Array:
-    """Blocks of one hop to patches of one span."""
+    """Joins neighbouring blocks of one hop into overlapping patches of one span."""
     pieces = []
     for block, start in enumerate(range(0, axis.span, axis.hop)):
         piece = lax.slice_in_dim(x, block, block + axis.count, axis=tiles_at)
@@ -267,7 +284,7 @@ def _cheapest(
 
 
 def _interpolated_tiles(taps: int) -> list[int]:
-    """Fourier's way needs an even span."""
+    """The sizes of tile to try. All give an even span, which Fourier's transform needs here."""
     spans = 4, _WINOGRAD_POINTS, 12, 16, 24, 32, 48, 64, 96, 128, 192
     return [span - taps + 1 for span in spans if span > taps]
 

@@ -1,4 +1,4 @@
-"""What each model ran on. Variants, and runs, may each have their own data or split."""
+"""Names the data of each model for a report, since variants and runs may each have their own."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ class _DataSource(NamedTuple):
 
 
 def of_models(runs: Sequence[Sequence[StoredModel]]) -> list[list[str]]:
-    """For each model of each run, a name for people that is equal only for the same recordings."""
+    """A readable name for the data of each model of each run. Equal data gets equal names."""
     sources = [
         [_DataSource(run, x.entry.settings.data, x.entry.data) for x in models]
         for run, models in enumerate(runs)
@@ -35,7 +35,7 @@ def of_models(runs: Sequence[Sequence[StoredModel]]) -> list[list[str]]:
 
 
 def test_set(model: StoredModel, data_name: str) -> str:
-    """Equal only for the same recordings, the same split, and the very same test windows."""
+    """A digest that two models share only if they were tested on the very same windows."""
     data, card = model.entry.settings.data, model.card
     cutting = data.seed, data.split, data.shares, data.window, model.entry.fold
     tested = card.classes, card.recordings, card.sample_rate, np.array(model.tested).tolist()
@@ -43,7 +43,7 @@ def test_set(model: StoredModel, data_name: str) -> str:
 
 
 def _belongs(source: _DataSource, group: list[_DataSource]) -> bool:
-    """The same content, or the same files read with other sensors or at another rate."""
+    """Whether it has the group's recordings, even if read with other sensors or at another rate."""
     if any(x.content == source.content for x in group):
         return True
     if any(x.data.source == source.data.source for x in group):
@@ -66,7 +66,7 @@ def _choices(data: Data) -> list[str]:
 
 
 def _names(each: list[Data]) -> list[str]:
-    """Each one's dataset, with what tells it from its namesakes."""
+    """Each dataset's name. Where several have one name, the settings that differ are added."""
     traits = [[*_choices(x), Path(x.root or "").name] for x in each]
     names = []
     for own in traits:

@@ -1,4 +1,4 @@
-"""Finds installed fonts for names in any script, and stand-ins for the names that none can draw."""
+"""Finds installed fonts for names in any script. A name that none can draw is numbered instead."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,14 +12,14 @@ _FAMILY = "STIXGeneral"  # comes with Matplotlib, suits journals, and is quick t
 
 class Lettering(NamedTuple):
     families: list[str]  # for Matplotlib's font.family; each glyph comes from the first that has it
-    stand_ins: dict[str, str]  # by name, such as "class #2"
+    stand_ins: dict[str, str]  # what to show for each name that cannot be drawn, such as "class #2"
 
     def shown(self, name: str) -> str:
         return self.stand_ins.get(name, name)
 
 
 def choose(names: Mapping[str, Iterable[str]]) -> Lettering:
-    """`names` are all that the figures show, by their kind, such as "class"."""
+    """Chooses fonts for the `names` in the figures, which are given by kind, such as "class"."""
     numbered = {
         name: f"{kind} #{number}"
         for kind, each in names.items()
@@ -30,7 +30,7 @@ def choose(names: Mapping[str, Iterable[str]]) -> Lettering:
     for family in families:
         missing -= _drawn_by(family, missing)
     for font in _installed() if missing else []:
-        # Looking a family up is slow, so its file is asked first.
+        # Looking up a family by name is slow, so first check that this file has a missing glyph.
         if _held_by(font.fname, missing) and (found := _drawn_by(font.name, missing)):
             families.append(font.name)
             missing -= found
@@ -38,12 +38,12 @@ def choose(names: Mapping[str, Iterable[str]]) -> Lettering:
 
 
 def _installed() -> list[font_manager.FontEntry]:
-    """Also those installed since Matplotlib made its list. Plain sans-serif faces come first."""
+    """All fonts, even those newer than Matplotlib's cached list. Plain sans-serif comes first."""
     manager = font_manager.fontManager
     for file in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with suppress(OSError, RuntimeError, ValueError):  # such as a bitmap font
             manager.addfont(file)
-    # Last Resort has every character, as a box.
+    # The Last Resort font claims every character, but draws only a box for it.
     fonts = [x for x in manager.ttflist if not x.name.replace(" ", "").startswith("LastResort")]
     return sorted(fonts, key=lambda x: (x.weight != 400, "Sans" not in x.name, x.name))
 

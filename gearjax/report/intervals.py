@@ -1,9 +1,9 @@
-"""How far an accuracy, or a difference of two, may be from the truth.
+"""Confidence intervals for an accuracy, and p-values for the difference between two.
 
-Windows that lie close together err together, so they are not counted one by one. The independent
-unit is a whole recording where the model was tested on recordings that it never saw. Where training
-and test windows come from the same recordings, the unit is a block of time, and the result says
-nothing about a new recording.
+Windows that lie close together tend to be wrong together, so they are not counted as independent.
+They are grouped into units that are. If the model never saw the test's recordings, a unit is a
+whole recording. If training and test windows come from the same recordings, a unit is a block of
+time, and the result then says nothing about a new recording.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from gearjax.runs.stored import StoredModel
 
 NEW_RECORDINGS, SAME_RECORDINGS = "new recordings", "more windows of these recordings"
 _TAIL = 0.025  # on each side of a 95 % interval
-_FEWEST_UNITS = 4  # with fewer, even a flawless test would reach below 30 %
+_FEWEST_UNITS = 4  # with fewer, the interval of even a flawless test would reach below 30 %
 
 
 class TestedWindows(NamedTuple):
@@ -56,7 +56,7 @@ class TestedWindows(NamedTuple):
 
     @property
     def covers(self) -> str:
-        """What an interval or a p-value from these windows is about."""
+        """What an interval or a p-value from these windows generalises to, in words."""
         return SAME_RECORDINGS if self.same_recordings else NEW_RECORDINGS
 
     def disjoint(self) -> int:
@@ -69,12 +69,11 @@ class TestedWindows(NamedTuple):
         if not self.same_recordings:
             return recording
         place, disjoint = self._disjoint_places()
-        # A longer recording gets both more blocks and longer ones. Its interval then narrows,
-        # and yet allows for errors that last for longer.
+        # A recording of n disjoint windows is cut into sqrt(n) blocks. A longer one thus gets more
+        # blocks, which narrows the interval, and longer ones, which allows for lasting errors.
         blocks = np.ceil(np.sqrt(disjoint)).astype(int)
-        return (blocks.cumsum() - blocks)[recording] + place * blocks[recording] // disjoint[
-            recording
-        ]
+        first_block = (blocks.cumsum() - blocks)[recording]
+        return first_block + place * blocks[recording] // disjoint[recording]
 
     def recalls(self) -> dict[str, float]:
         labels = dict.fromkeys(self.label.tolist())
@@ -141,11 +140,12 @@ def _by_unit(tested: TestedWindows, values: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _lower_bound(weights: np.ndarray, values: np.ndarray) -> float:
-    """Bounds the true mean of values between 0 and 1, even if the few that were seen all agree.
+    """A lower confidence bound for the weighted mean of values between 0 and 1.
 
-    This is Gaffke's bound: one more unit, of the largest weight, is taken to score 0, and the bound
-    is a quantile of the mean under Dirichlet weights. A beta distribution with the same two moments
-    gives that quantile. For equal units that score 0 or 1, it is Clopper and Pearson's bound.
+    This is Gaffke's bound, which holds even if the few values that were seen all agree. One more
+    unit, of the largest weight, is taken to score 0, and the bound is a quantile of the mean under
+    Dirichlet weights. A beta distribution with the same two moments gives that quantile. For equal
+    units that score 0 or 1, it is Clopper and Pearson's bound.
     """
     counts, values = np.append(weights / weights.max(), 1), np.append(values, 0)
     mean = np.average(values, weights=counts)

@@ -1,4 +1,4 @@
-"""Figures of one variant: its training, its errors, and what its layers make of the windows."""
+"""Figures of one variant: its training curves, its confusion matrix and its t-SNE maps."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,13 +10,12 @@ from gearjax.runs.stored import StoredModel
 
 
 def draw(subject: Subject, folds: Sequence[StoredModel]) -> Iterator[Drawing]:
-    """`folds` have one protocol and the same classes, and `subject` is the first."""
+    """Yields the first fold's curves, and the confusion over all `folds` of one protocol."""
     counts = np.zeros((len(subject.classes), len(subject.classes)))
     for model in folds:
         predictions, metrics = model.own_scores
-        places = np.array(
-            [*map(folds[0].card.classes.index, model.card.classes)]
-        )  # their order may differ
+        # The folds have the same classes, but perhaps in another order.
+        places = np.array([*map(folds[0].card.classes.index, model.card.classes)])
         sound = predictions[np.isfinite(metrics["accuracy"])]
         np.add.at(counts, (places[model.tested.label], places[sound]), 1)
     if (finite := np.isfinite(folds[0].own_scores.metrics["accuracy"])).any():
@@ -41,7 +40,10 @@ def _curves(subject: Subject, history: np.ndarray) -> Drawing:
         axis.set_xlabel("Epoch")
         axis.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     legend(figure, [*marks.values()], [*marks])
-    caption = f"Training of {subject.variant}, by its softmax: mean and range over seeds."
+    caption = (
+        f"Training of {subject.variant}, scored by the network's own softmax. Lines show the mean "
+        "over seeds, and bands their range."
+    )
     return Drawing("curves", caption, figure)
 
 
@@ -64,7 +66,7 @@ def _confusion(subject: Subject, counts: np.ndarray, folds: int) -> Drawing:
     axis.set(xlabel="Predicted class", ylabel="True class", ylim=edges[[-1, 0]])
     figure.colorbar(shown, label="Share of the true class (%)", ticks=[0, 50, 100], aspect=30)
     over = f"all seeds and {folds} folds" if folds > 1 else f"all seeds ({subject.fold})"
-    return Drawing("confusion", f"Confusion of {subject.variant}, over {over}.", figure)
+    return Drawing("confusion", f"Confusion matrix of {subject.variant}, over {over}.", figure)
 
 
 def maps(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
@@ -83,5 +85,8 @@ def maps(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
             marks += axis.plot(*own.T, linestyle="", markersize=2.2, mew=0, **series(index))
         axis.set(xticks=[], yticks=[])
     legend(figure, marks, subject.classes, markerscale=2)
-    caption = f"t-SNE of test windows through one seed of {subject.variant}. The axes have no unit."
+    caption = (
+        f"t-SNE maps of test windows at each stage of {subject.variant}, for one seed. Points "
+        "that lie close together are alike at that stage. The axes have no unit."
+    )
     return Drawing("tsne", caption, figure)

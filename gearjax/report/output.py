@@ -23,7 +23,8 @@ from gearjax.report.fonts import Lettering
 from gearjax.report.tables import Sheet
 from gearjax.runs import files
 
-# An earlier report may have had these, where the present one has no use for them.
+# Figures and tables that only some reports have. If one is not written this time, a copy from an
+# earlier report is deleted.
 _OPTIONAL = {
     "denoising",
     "stft_denoised",
@@ -47,7 +48,10 @@ class Picture(NamedTuple):
 def write_figures(
     drawings: Iterable[style.Drawing | Picture], lettering: Lettering, folder: Path
 ) -> list[Picture]:
-    """Each as PDF and PNG. `drawings` must be lazy, since the style is set here."""
+    """Writes each drawing as PDF and PNG. A `Picture` is already written, and is passed on.
+
+    `drawings` must be a generator, so that each figure is made under the style that is set here.
+    """
     pictures = {}
     with (
         matplotlib.rc_context(style.RC | {"font.family": lettering.families}),
@@ -119,7 +123,7 @@ def _write_png(drawing: style.Drawing, pixels: np.ndarray, folder: Path) -> Pict
 
 
 def _subject(results: pd.DataFrame, chosen: pd.Series) -> str:
-    """How a notice names the chosen rows; empty if there are none."""
+    """The subject of a notice about the chosen rows, as in "The results of cnn"; empty for none."""
     if chosen.all():
         return "These results"
     variants = ", ".join(results.loc[chosen, "variant"].unique())

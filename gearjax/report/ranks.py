@@ -15,7 +15,7 @@ class Ranking(NamedTuple):
     critical: float | None = None  # Nemenyi's critical difference at 5 %
 
     def alike(self) -> list[tuple[float, float]]:
-        """The longest spans of mean ranks in which no two methods differ."""
+        """The longest spans of mean ranks within which no two methods differ significantly."""
         means, spans = self.means.to_numpy(), list[tuple[float, float]]()
         reach = self.critical if self.p is not None and self.p < 0.05 else np.inf
         for first, mean in enumerate(means):
@@ -26,7 +26,10 @@ class Ranking(NamedTuple):
 
 
 def rank(scores: pd.DataFrame) -> Ranking | None:
-    """`scores` are methods by columns. Ranks need no gaps, so the largest full part is taken."""
+    """Ranks the methods (rows of `scores`) in each test (columns); None if there are too few.
+
+    A rank needs every method's score, so only the largest part of the table with no gap is used.
+    """
     parts = [scores.loc[:, held].dropna() for held in scores.notna().to_numpy()]
     parts = [x for x in parts if len(x) > 1 and x.size]
     if not parts:

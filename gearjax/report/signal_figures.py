@@ -1,4 +1,8 @@
-"""Figures of the data, from a run's exhibits. NumPy computes them, so nothing is compiled."""
+"""Figures of the data: waveforms, spectra, denoising and spectrograms.
+
+They show the example windows that a run keeps in exhibits.npz. NumPy computes them, so that nothing
+has to be compiled.
+"""
 
 from collections.abc import Iterator
 
@@ -16,7 +20,7 @@ _DEEPEST = 80  # dB below the peak
 
 
 def draw(subject: Subject, exhibits: dict[str, np.ndarray]) -> Iterator[Drawing]:
-    """`subject` is that of the model which the exhibits come from."""
+    """Yields each figure. `exhibits` are the stored arrays of the model that is the `subject`."""
     examples = exhibits["examples"][:_MOST_CLASSES]  # (classes, windows, sensors, time)
     yield _waveforms(subject, examples[:, 0, :_MOST_SENSORS])
     yield _spectra(subject, examples[:, :, :_MOST_SENSORS])
@@ -30,13 +34,14 @@ def draw(subject: Subject, exhibits: dict[str, np.ndarray]) -> Iterator[Drawing]
     limits = np.percentile(levels, 2), levels.max()
     for name, images in zip(windows, levels, strict=True):
         figure = _spectrograms(subject, images, windows[name].shape[-1], limits)
-        state = "as recorded" if name == "stft" else "denoised, on the same scale"
+        state = "as recorded" if name == "stft" else "denoised, on the same colour scale"
         sensor = subject.sensors[exhibits["sensor"]]
-        yield Drawing(name, f"STFT of a window from sensor {sensor}, {state}.", figure)
+        caption = f"STFT of one window of each class from sensor {sensor}, {state}."
+        yield Drawing(name, caption, figure)
 
 
 def _amplitudes(frames: np.ndarray) -> np.ndarray:
-    """(..., time // 2): a sine's own amplitude, under a Hann window."""
+    """Amplitude spectra (..., time // 2) under a Hann window, as `signal.spectrum` gives them."""
     taper = np.hanning(frames.shape[-1] + 1)[:-1]
     return 2 * np.abs(np.fft.rfft(frames * taper))[..., : len(taper) // 2] / taper.sum()
 
@@ -66,9 +71,10 @@ def _nyquist(subject: Subject) -> tuple[float, str]:
 
 
 def _stacked(subject: Subject, x: np.ndarray, traces: np.ndarray, names: tuple[str, str]) -> Figure:
-    """A panel for each sensor, in which the classes of (classes, sensors, x) share a scale.
+    """A panel for each sensor, with the classes of (classes, sensors, x) one above another.
 
-    They are rows of one axis, which is several times faster to draw than an axis each.
+    The classes share one Matplotlib axis, which is several times faster to draw than one each.
+    `names` are the labels of the horizontal and the vertical axis.
     """
     classes, sensors = subject.classes[: len(traces)], subject.sensors[: traces.shape[1]]
     width = COLUMN if len(sensors) == 1 else PAGE
@@ -94,7 +100,7 @@ def _stacked(subject: Subject, x: np.ndarray, traces: np.ndarray, names: tuple[s
 
 
 def _limits(traces: np.ndarray) -> np.ndarray:
-    """(sensors, 2). Sensors share them too, unless their sizes suggest other units."""
+    """Each sensor's (low, high). All get the same, unless their sizes suggest different units."""
     lows, highs = traces.min((0, 2)), traces.max((0, 2))
     if np.ptp(traces) <= 4 * np.min(highs - lows):
         lows[:], highs[:] = traces.min(), traces.max()
@@ -134,7 +140,11 @@ def _denoising(subject: Subject, exhibits: dict[str, np.ndarray]) -> Drawing:
     marks += window.plot(time, denoised[: len(time)], color=colour(0), linewidth=0.5)
     window.set(xlabel=label, ylabel="Amplitude (sensor units)")
     legend(figure, [cut, *marks], [f"rank {rank}", "as recorded", "denoised"])
-    return Drawing("denoising", f"SVD denoising of a window of {subject.classes[-1]}.", figure)
+    caption = (
+        f"SVD denoising of a window of class {subject.classes[-1]}. The singular values up to the "
+        "dashed line are kept."
+    )
+    return Drawing("denoising", caption, figure)
 
 
 def _spectrograms(

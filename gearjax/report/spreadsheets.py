@@ -19,7 +19,7 @@ def write_results(run: Run) -> None:
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    """CSV text, in which a name that a spreadsheet would run as a formula gets an apostrophe."""
     table = table.copy()
     for column in table.select_dtypes(exclude="number"):
         risky = [x for x in table[column].unique() if re.match(r"[=+\-@\t\r](?![\d.]*$)", str(x))]

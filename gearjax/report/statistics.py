@@ -55,14 +55,14 @@ def compare(
 
 
 def chosen(rows: pd.DataFrame, by: list[str]) -> pd.Series:
-    """Marks the row that wins by validation in each group, if it has any rival."""
+    """True for the row that is best on validation in each group that has at least two rows."""
     rivals = ranked(rows.dropna(subset="validation_accuracy")).groupby(by)["variant"]
     first = (rivals.cumcount() == 0) & (rivals.transform("count") > 1)
     return first.reindex(rows.index, fill_value=False)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's step-down correction. A NaN stands for no test, and does not count."""
+    """Holm's correction of p-values. A NaN stands for a comparison that was not made."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)

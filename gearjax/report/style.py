@@ -1,4 +1,4 @@
-"""What all figures share."""
+"""The sizes, colours, panels and legends that all figures share."""
 
 import math
 import string
@@ -16,15 +16,15 @@ _COLOURS = "#332288 #CC6677 #117733 #88CCEE #882255 #DDCC77 #44AA99 #999933 #AA4
 _MARKERS = "os^vDPX"
 
 RC: Any = {
-    "text.parse_math": False,  # names stay text
+    "text.parse_math": False,  # a $ in a class's name must not start a formula
     "text.usetex": False,
     "pdf.fonttype": 42,  # TrueType; publishers refuse Type 3
-    "savefig.bbox": None,  # the width stays a column's
+    "savefig.bbox": None,  # no cropping, so that a figure is exactly a column or a page wide
     "figure.dpi": DPI,
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.titlelocation": "left",
-    "axes.titley": 1.0,  # finding a place would measure every tick label again
+    "axes.titley": 1.0,  # fixed, since placing it automatically measures every tick label again
     "axes.titlepad": 3,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -49,7 +49,7 @@ class Drawing(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """A model that figures show in detail, by names that the fonts can draw."""
+    """The model that the figures show in detail. Its names are ones that the fonts can draw."""
 
     variant: str
     fold: str
@@ -75,8 +75,11 @@ def panels(
     extra: float = 0,
     **options: Any,
 ) -> tuple[Figure, np.ndarray]:
-    """Axes in even rows, lettered if there are several. A row is `height` inches high, and the
-    figure has `extra` inches for what they share."""
+    """A figure with one panel for each title, lettered (a), (b) and so on if there are several.
+
+    Sizes are in inches: `width` is the figure's, `height` is each row's, and `extra` is added
+    height for shared labels. A row has at most `columns` panels. `options` go to `subplots`.
+    """
     rows = math.ceil(len(titles) / columns)
     columns = math.ceil(len(titles) / rows)
     figure = Figure((width, rows * height + extra), layout="constrained")
@@ -92,7 +95,7 @@ def panels(
 
 
 def legend(figure: Figure, marks: Sequence[Any], names: Sequence[str], **options: Any) -> None:
-    """Below the panels, in as many columns as fit. The figure grows to hold it."""
+    """Puts a legend below the panels, in as many columns as fit, and makes the figure taller."""
     width, height = figure.get_size_inches()
     entry = 0.45 + 0.055 * max(map(len, names))  # inches
     columns = int(np.clip(width // entry, 1, len(names)))

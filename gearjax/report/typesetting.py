@@ -1,4 +1,4 @@
-"""Tables in Markdown and in LaTeX. Names stay text in both."""
+"""Writes tables in Markdown and in LaTeX, with every special character in a name escaped."""
 
 import re
 import textwrap
@@ -25,7 +25,7 @@ _LATEX = str.maketrans(
         "\n": " ",
     }
 )
-# Characters in \footnotesize that fit a column and a page, with the gaps between cells.
+# Widths in characters of \footnotesize: of a column of text, of a page, and between two cells.
 _COLUMN, _PAGE, _GAP = 63, 152, 2
 _MOST_ROWS = 44
 
@@ -34,7 +34,7 @@ class Table(NamedTuple):
     caption: str
     header: list[str]
     cells: np.ndarray  # (rows, columns) of text
-    bold: np.ndarray  # the same, of truth values
+    bold: np.ndarray  # (rows, columns), True for a cell in bold
     names: int  # how many columns come before the numbers
 
 
@@ -52,9 +52,9 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table, label: str = "") -> str:
-    """For a two-column page, with booktabs and graphicx. What is too large becomes several.
+    """LaTeX for a two-column page, which needs booktabs and graphicx.
 
-    The first gets the `label`, which must be safe in LaTeX.
+    A table that is too large is split into several. The first gets `label`, which is not escaped.
     """
     widths = [
         _GAP + max(map(len, [*column, *_wrapped(title, column)]))
@@ -73,7 +73,7 @@ def latex(table: Table, label: str = "") -> str:
 
 
 def _wrapped(title: str, column: np.ndarray) -> list[str]:
-    """A title's lines. A comma ends one, and a number keeps its unit."""
+    """Wraps a column's title: after each comma, but never between a number and its unit."""
     width = max(8, *map(len, column))
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     phrases = re.split("(?<=,) ", re.sub(r"(?<=\d) (?=dB|Hz)", _NO_BREAK, title))
@@ -81,7 +81,7 @@ def _wrapped(title: str, column: np.ndarray) -> list[str]:
 
 
 def _column_groups(widths: list[int], names: int) -> list[list[int]]:
-    """As few as fit the page, and of about one size. Each repeats the names."""
+    """Splits the columns into as few groups as fit the page. Each repeats the columns of names."""
     room = max(_PAGE - sum(widths[:names]), _PAGE // 2)
     numbers = np.arange(names, len(widths))
     count = min(len(numbers), int(np.ceil(sum(widths[names:]) / room)))
@@ -89,7 +89,7 @@ def _column_groups(widths: list[int], names: int) -> list[list[int]]:
 
 
 def _float(kind: str, table: Table, label: str) -> str:
-    """Its caption is already escaped."""
+    """One LaTeX environment of that `kind`, "table" or "table*". The caption is already escaped."""
 
     def line(cells: list[str]) -> str:
         return " & ".join(cells) + r" \\"

@@ -1,4 +1,4 @@
-"""Finding a study's run directory, and taking it for writing."""
+"""Chooses a study's run directory, checks that the study may add to it, and locks it."""
 
 import json
 import re
@@ -22,9 +22,9 @@ _FIX = "Choose another --workdir, or leave it out to get a new one."
 
 
 def default(wanted: Manifest, check: Callable[[Run], None]) -> Path:
-    """The directory under runs/ that holds most of this run, or else a new one.
+    """The directory under runs/ that already holds the most of this run, or else a new one.
 
-    `check` raises a `Conflict` for a stored run that other code has written.
+    `check` raises a `Conflict` if a stored run was written by code that has since been edited.
     """
     config = wanted.config
     prefix = f"{files.slug(config.name)}-{files.slug(config.data.dataset)}-"
@@ -51,7 +51,7 @@ def default(wanted: Manifest, check: Callable[[Run], None]) -> Path:
 
 
 def grown_study(directory: Path, wanted: Settings) -> Settings:
-    """The study with all that the directory has been asked for before. Needs no data."""
+    """The wanted study, plus all that earlier commands asked of the directory. No data is read."""
     stored = _stored(directory)
     with _naming(directory):
         return growth.study(stored.manifest.config, wanted) if stored else wanted
@@ -93,7 +93,7 @@ def locked(directory: Path) -> Iterator[None]:
         except Timeout:
             raise InputError(
                 f"Another process is running in {directory}. Wait for it, or stop it. If none is, "
-                f"this file system has kept a killed one's lock: delete {directory / _LOCK}."
+                f"a killed process has left its lock behind: delete {directory / _LOCK}."
             ) from None
     try:
         yield
@@ -102,13 +102,14 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 def _grown(directory: Path, wanted: Manifest) -> tuple[Run | None, Manifest]:
+    """The stored run, if there is one, and its manifest with what is `wanted` added."""
     stored = _stored(directory)
     with _naming(directory):
         return stored, growth.manifest(stored.manifest, wanted) if stored else wanted
 
 
 def _stored(directory: Path) -> Run | None:
-    """Refuses a directory that is neither new, nor empty, nor a run's."""
+    """The run in the directory; None if it is new or empty. Any other directory is refused."""
     if (directory / MANIFEST).exists():
         return Run(directory)
     if directory.is_file():
@@ -122,6 +123,7 @@ def _stored(directory: Path) -> Run | None:
 
 @contextmanager
 def _naming(directory: Path) -> Iterator[None]:
+    """Turns a `Conflict` into an `InputError` that names the directory and says what to do."""
     try:
         yield
     except growth.Conflict as conflict:

@@ -53,7 +53,7 @@ def read_json(path: Path, fix: str) -> Any:
 
 
 def slug(text: str) -> str:
-    """Safe as part of a file name."""
+    """The text, shortened and with its odd characters replaced, for use in a file name."""
     return re.sub(r"[^A-Za-z0-9_.=-]+", "_", text)[:60].strip("._")
 
 
@@ -79,13 +79,14 @@ def save_tree(path: Path, tree: Any, compress: bool = False) -> None:
 
 
 def load_tree(path: Path, fix: str) -> Any:
-    """Unpickles nothing. The zip format checks every array's CRC."""
+    """Reads what `save_tree` wrote. Nothing is unpickled, and the zip's CRC shows any damage."""
     with blaming(f"{path} is missing or damaged", fix), np.load(path) as stored:
 
         def filled(node: dict[str, Any]) -> Any:
             if _ARRAY not in node:
                 return node
             array = stored[node[_ARRAY]]
-            return array.view(jnp.bfloat16) if array.dtype == "V2" else array  # NumPy lacks it
+            # NumPy has no bfloat16, and so stores it as two raw bytes.
+            return array.view(jnp.bfloat16) if array.dtype == "V2" else array
 
         return json.loads(stored[_OUTLINE].item(), object_hook=filled)

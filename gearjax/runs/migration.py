@@ -1,8 +1,11 @@
 """Turns runs of earlier formats into the present one. Nothing else knows what those were like.
 
 Format 1 had a folder under models/ for each variant and fold, with all seeds in an Orbax
-checkpoint. Format 2 had today's trials/, but took fingerprints only of plug-ins, and did not record
-whether a test shared its recordings with the training.
+checkpoint. Format 2 already had trials/. But it took fingerprints only of plug-ins, and did not
+record whether a test shared its recordings with the training.
+
+Each format has a class with the same three members: `manifest`, in the present format;
+`copy_trial`, to read a run without changing it; and `upgrade`, before a run is added to.
 """
 
 import hashlib
@@ -83,7 +86,10 @@ class Format2:
 
 
 def _fold_scales(params: dict[str, Any], settings: Settings) -> None:
-    """Format 2's discriminant had a learnt scale, and weights for lost sensors even if unasked."""
+    """Multiplies the learnt scale of format 2's discriminant into its weights.
+
+    Format 2 also had weights for lost sensors when they were not asked for. Those are dropped.
+    """
     cases = slice(None if settings.augment.drop_sensor else 1)
     for layer in (x for name, x in params.items() if name.startswith("logits_")):
         scale = np.exp(np.clip(50 * layer.pop("scale"), -4, 4))  # (seeds, cases, 1)
@@ -92,7 +98,7 @@ def _fold_scales(params: dict[str, Any], settings: Settings) -> None:
 
 
 def _layers(settings: Settings, sensors: list[str], classes: int) -> tuple[layer_table.Layer, ...]:
-    """Format 1 stored no table of layers. Opening a run must not call a plug-in to get one."""
+    """The table of layers, which old runs may lack; empty if making it would run a plug-in."""
     if settings.model.plugins:
         return ()
     steps = Preprocess.of(settings, sensors)
@@ -100,7 +106,11 @@ def _layers(settings: Settings, sensors: list[str], classes: int) -> tuple[layer
 
 
 def _same_recordings(entry: Entry, tested: Tested) -> bool:
-    """A recording that is tested from its start on was held out whole. Others were cut in time."""
+    """Infers whether the test's recordings were also trained on, which old runs did not record.
+
+    A recording whose test windows begin at its first sample was held out whole. If they begin
+    later, its earlier part was used for training.
+    """
     first_starts = [tested.start[tested.recording == x].min() for x in np.unique(tested.recording)]
     return entry.settings.data.split == "random" or bool(max(first_starts) > 0)
 
@@ -141,6 +151,7 @@ class Format1:
 
 
 def _manifest(stored: Mapping[str, Any]) -> Manifest:
+    """Builds the present manifest from format 1's run.json, and computes the digests it lacks."""
     study = dotted.checked(stored["config"])
     templates = variants.resolve(study)
     plugins = {part.path for own in templates.values() for part in own.plugins}
@@ -158,6 +169,8 @@ def _manifest(stored: Mapping[str, Any]) -> Manifest:
 
     entries: list[Entry] = []
     trainings: dict[str, list[str]] = {}  # for each trial, the settings that it was trained under
+    # Variants that would now share one trial, but were trained under different settings, keep a
+    # folder each.
     for variant, fold in stored["models"]:
         settings = _settings_of(variant, templates)
         data = identity.of_data(checksums[sources.index(settings.data.source)])
@@ -194,6 +207,7 @@ def _manifest(stored: Mapping[str, Any]) -> Manifest:
 
 
 def _settings_of(variant: str, templates: Mapping[str, Settings]) -> Settings:
+    """A variant's settings, also if its name came from a template with "{sensor}" in it."""
     if variant in templates:
         return templates[variant]
     for template in sorted(templates, key=len, reverse=True):  # "cnn_gru_{sensor}", then "cnn_..."
@@ -246,7 +260,11 @@ def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> N
 
 
 def _progress(checkpoint: Path, settings: Settings) -> Progress:
-    """The leaves were stored by position, and the number of sensors not at all."""
+    """Reads a checkpoint of format 1, which stored its arrays by position and without names.
+
+    The names depend on the number of sensors, which was not stored either. So each number is tried
+    until the state has as many arrays as the file.
+    """
     fix = "Delete it to train this one model from the start; finished models are whole."
     with blaming(f"The checkpoint {checkpoint} is damaged", fix), np.load(checkpoint) as saved:
         leaves = [saved[f"arr_{index}"] for index in range(len(saved) - 2)]

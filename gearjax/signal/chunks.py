@@ -1,4 +1,4 @@
-"""Working through many windows with flat memory."""
+"""Works through many windows a chunk at a time, which bounds the memory for temporaries."""
 
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
@@ -38,7 +38,7 @@ def on_every_core(
     """
     windows = x.reshape(-1, x.shape[-1])
 
-    # Under a caller's `jit`, known windows are still worked out at once.
+    # These windows are not traced, so compute them now, even inside a caller's `jit`.
     with jax.core.eval_context():
         compiled = prepare(function, (size, x.shape[-1]), *static).result()
         shape = compiled.out_info.shape[1:]
@@ -55,6 +55,6 @@ def on_every_core(
 
 def prepare(function: Callable[..., Array], shape: tuple[int, int], *static: Hashable) -> Future:
     """Starts to compile what `on_every_core` runs, for chunks of that shape."""
-    # A GPU would spend longer on trying out kernels than on any number of windows.
+    # On a GPU, a thorough compilation would take longer than the work that it speeds up.
     program = programs.of(function, *static, work="long" if devices.on_cpu() else "brief")
     return program.prepare(jax.ShapeDtypeStruct(shape, "f4"))

@@ -1,4 +1,8 @@
-"""Denoising by a truncated SVD of each window's Hankel matrix."""
+"""Denoising by a truncated SVD of each window's Hankel matrix, H[i, j] = x[i + j].
+
+The matrix is rarely built. Its product with a vector is a correlation, which an FFT computes, and
+`lanczos` finds the leading singular vectors from such products alone.
+"""
 
 from concurrent.futures import Future
 from functools import partial
@@ -27,6 +31,10 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
 
     Returns:
         (..., time) in float32, within 1e-3 of a float64 SVD, relative to the window's norm.
+
+    Example:
+        >>> hankel_denoise(jnp.ones((8, 256)), rank=20).shape
+        (8, 256)
     """
     if rank != "auto" and not (isinstance(rank, int | np.integer) and rank > 0):
         raise InputError(f'rank must be a positive whole number or "auto", not {rank!r}.')
@@ -35,12 +43,12 @@ def hankel_denoise(x: ArrayLike, *, rank: int | str = 80) -> Array:
         return jnp.asarray(x)
     if not isinstance(x, np.ndarray):
         return _traced(x, rank)
-    with threadpool_limits(1):  # LAPACK's own threads would compete with the chunks'
+    with threadpool_limits(1):  # chunks already run on every core, so LAPACK gets one thread
         return on_every_core(_denoise, x, _chunk_size(x.shape[-1], rank), rank)
 
 
 def prepare(length: int, rank: int | str) -> Future | None:
-    """Starts to compile `hankel_denoise` for windows of that length, unless it keeps them whole."""
+    """Starts to compile `hankel_denoise` for that length; None if the rank would remove nothing."""
     if _keeps_all(length, rank):
         return None
     return chunks.prepare(_denoise, (_chunk_size(length, rank), length), rank)
@@ -48,7 +56,14 @@ def prepare(length: int, rank: int | str) -> Future | None:
 
 @jax.jit
 def singular_values(x: ArrayLike) -> Array:
-    """The singular values (..., time // 2) of each window's Hankel matrix, largest first."""
+    """The singular values of each window's Hankel matrix, largest first.
+
+    `x` is (..., time). The result is (..., time // 2), in the unit of `x`.
+
+    Example:
+        >>> singular_values(jnp.ones((8, 256))).shape
+        (8, 128)
+    """
     x = jnp.asarray(x, "f4")
     values = lax.map(lambda row: jnp.linalg.svdvals(_matrix(row)), x.reshape(-1, x.shape[-1]))
     return values.reshape(*x.shape[:-1], -1)
@@ -56,14 +71,28 @@ def singular_values(x: ArrayLike) -> Array:
 
 @jax.jit
 def difference_spectrum(values: Array) -> Array:
-    """The share of the energy lost from each singular value (..., order) to the next."""
+    """The drop in energy from each singular value to the next, as a share of the total energy.
+
+    `values` and the result are (..., order). The energy of a singular value is its square.
+
+    Example:
+        >>> difference_spectrum(jnp.array([1.0, 1.0, 0.0])).tolist() == [0, 0.5, 0]
+        True
+    """
     energy = (values / jnp.maximum(values[..., :1], 1e-30)) ** 2
     return -jnp.diff(energy, append=0.0) / jnp.maximum(energy.sum(-1, keepdims=True), 1)
 
 
 @jax.jit
 def auto_rank(values: Array) -> Array:
-    """The order (...) of the last significant peak in the difference spectrum of (..., order)."""
+    """The rank at the last peak of the `difference_spectrum` that is above 1 % of the largest.
+
+    `values` are (..., order) singular values, largest first. The result is (...) whole numbers.
+
+    Example:
+        >>> int(auto_rank(jnp.array([9.0, 8.0, 0.2, 0.1])))
+        2
+    """
     drops = difference_spectrum(values)
     significant = drops > _SIGNIFICANT_PEAK * drops.max(-1, keepdims=True)
     return jnp.max(significant * jnp.arange(1, values.shape[-1] + 1), -1)
@@ -78,7 +107,8 @@ def _traced(x: Array, rank: int | str) -> Array:
 def _differentiable(x: Array, rank: int | str) -> Array:
     size = _chunk_size(x.shape[-1], rank)
     lifted = jax.custom_batching.custom_vmap(lambda x: in_chunks(partial(_denoise, rank), x, size))
-    # A plain vmap would lose the chunks, and run every branch of the conditionals.
+    # Under `vmap`, treat the new axis as more windows. JAX's own rule would run all chunks at once,
+    # and both branches of every conditional.
     lifted.def_vmap(lambda _size, _batched, x: (lifted(x), True))
     return lifted(x)
 
@@ -87,13 +117,17 @@ def _differentiable(x: Array, rank: int | str) -> Array:
 def _derivative(
     rank: int | str, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
-    """Lanczos' loops have none, so it comes from each window's whole eigendecomposition."""
+    """JAX cannot differentiate Lanczos' loops, so a full eigendecomposition stands in for them."""
     smooth = partial(in_chunks, partial(_first_order, rank=rank), size=1)
     return _traced(primals[0], rank), jax.jvp(smooth, primals, tangents)[1]
 
 
 def _first_order(x: Array, rank: int | str) -> Array:
-    """`_denoise` to first order around (chunk, time). Only turns across the cut matter."""
+    """A function with the value and the derivative of `_denoise` at `x`, which is (chunk, time).
+
+    A rotation among the kept eigenvectors leaves the result as it is. So only their rotations
+    towards the dropped ones are computed, which avoids dividing by the gaps between kept values.
+    """
     matrix = _matrix(x)
     gram = lanczos.einsum("bik,bjk->bij", matrix, matrix)
     energies, vectors = jnp.linalg.eigh(lax.stop_gradient(gram))
@@ -113,7 +147,7 @@ def _keeps_all(length: int, rank: int | str) -> bool:
 
 
 def _chunk_size(length: int, rank: int | str) -> int:
-    """Windows at a time. A CPU wants their temporaries in cache, an accelerator a wide batch."""
+    """Windows to denoise at once: few on a CPU, to stay in its cache; many on an accelerator."""
     if rank != "auto":
         return max(1, (2**13 if devices.on_cpu() else 2**19) // length)
     # On a CPU, a batched `eigh` waits on XLA's own threads, and can deadlock them.
@@ -150,7 +184,7 @@ def _leading_vectors(x: Array, rank: int) -> Array:
 
 
 def _own_noise(x: Array, size: int) -> Array:
-    """White noise (chunk, size) that each window's bits choose, so it is not the same for all."""
+    """White noise (chunk, size), chosen by each window's bits: repeatable, but unlike others'."""
     choices = 8191  # a prime, so that every bit counts
     noise = np.random.default_rng(1).standard_normal(choices + size, np.float32)
     starts = jnp.sum(lax.bitcast_convert_type(x, "u4"), -1) % choices
@@ -158,7 +192,10 @@ def _own_noise(x: Array, size: int) -> Array:
 
 
 def _auto_vectors(x: Array) -> Array:
-    """The automatic rank cuts at a wide gap, where the Gram matrix is accurate enough."""
+    """Left singular vectors (chunk, rows, rows), with zeros for those beyond the `auto_rank`.
+
+    That rank lies at a wide gap between singular values, where `eigh` of H Hᵀ is accurate enough.
+    """
     matrix = _matrix(x)
     energies, vectors = jnp.linalg.eigh(lanczos.einsum("bik,bjk->bij", matrix, matrix))
     rank = auto_rank(jnp.sqrt(jnp.maximum(energies[:, ::-1], 0)))
@@ -190,6 +227,6 @@ def _transform(x: Array) -> Array:
 
 
 def _correlate(transform: Array, vectors: Array, length: int) -> Array:
-    """The product of a Hankel matrix, given by its window's transform, with `vectors`."""
+    """H @ vector for each of `vectors`, where `transform` is the FFT of the window that makes H."""
     size = 2 * (transform.shape[-1] - 1)
     return jnp.fft.irfft(transform * jnp.conj(jnp.fft.rfft(vectors, size)))[..., :length]

@@ -1,4 +1,9 @@
-"""The Lanczos recurrence for a batch of symmetric operators, with its basis kept orthogonal."""
+"""The Lanczos recurrence for a batch of symmetric operators.
+
+Each step applies the operator to the newest vector, and removes the result's part along the earlier
+ones. That builds an orthonormal basis, stored as rows, in which the operator is tridiagonal. The
+entries beside that matrix's diagonal are called couplings here.
+"""
 
 import math
 from collections.abc import Callable
@@ -18,7 +23,7 @@ _STEEP = 30
 
 
 class Tip(NamedTuple):
-    """What the three-term recurrence needs to go on."""
+    """The last two vectors of the basis, from which the recurrence computes the next."""
 
     vector: Array  # (batch, size)
     behind: Array  # (batch, size): the previous vector, times its coupling to this one
@@ -34,7 +39,7 @@ class Krylov(NamedTuple):
 
 
 def start_vector(size: int) -> np.ndarray:
-    """A fixed unit vector with no structure of its own."""
+    """A random unit vector, the same on every call."""
     vector = np.random.default_rng(0).normal(size=size).astype(np.float32)
     return vector / np.linalg.norm(vector)
 
@@ -57,7 +62,8 @@ def extend(operator: Operator, krylov: Krylov, steps: int) -> Krylov:
         index = krylov.filled + count
         vector = jnp.where(index < size, tip.vector, 0)
         basis = lax.dynamic_update_index_in_dim(basis, vector, index, 1)
-        # Along the other rows, cleaning every second vector is enough to stop the errors' growth.
+        # Rounding spoils orthogonality. Every vector is cleaned against the steep rows, where
+        # errors grow fast; against the other rows, cleaning every second vector is enough.
         reach = jnp.where(count % 2 == 1, index + 1, jnp.minimum(steep, index + 1))
         diagonal, coupling, tip = step(operator, tip, basis, reach)
         entry = jnp.stack([diagonal, coupling])
@@ -68,7 +74,10 @@ def extend(operator: Operator, krylov: Krylov, steps: int) -> Krylov:
 
 
 def step(operator: Operator, tip: Tip, basis: Array, reach: Array) -> tuple[Array, Array, Tip]:
-    """The next diagonal entry and coupling (batch,), and the next tip, `outside` the basis."""
+    """One step. Returns the diagonal entry and the coupling, each (batch,), and the next tip.
+
+    The new vector is made orthogonal to the first `reach` (batch,) rows of the basis.
+    """
     image = operator(tip.vector)
     diagonal = jnp.sum(image * tip.vector, -1)
     image = outside(basis, reach, image - diagonal[:, None] * tip.vector - tip.behind)
@@ -79,13 +88,13 @@ def step(operator: Operator, tip: Tip, basis: Array, reach: Array) -> tuple[Arra
 def outside(basis: Array, reach: Array, vector: Array) -> Array:
     """`vector` (batch, size) less its part in the first `reach` (batch,) rows of the basis."""
     batch, capacity, width = basis.shape
-    # A CPU takes the rows in reach block by block, and unrolls its sums: matrix-vector products
-    # and long sums are each several times slower in some release of XLA. To an accelerator,
-    # empty rows cost less than a wait for the host.
+    # A CPU visits only the rows in reach, block by block, and unrolls its sums, since some releases
+    # of XLA are several times slower at matrix-vector products or at long sums. An accelerator
+    # takes all rows at once: a loop of unknown length would make it wait for the host.
     height, unroll = (BLOCK, BLOCK) if devices.on_cpu() else (capacity, 1)
 
     def part(row: Array | int, rows: int, column: int, columns: int) -> Array:
-        # Each term cuts its own part, since XLA would copy a block that they shared.
+        # Each term slices the basis anew, since XLA would copy a block that several terms shared.
         start, shape = (np.int32(0), jnp.int32(row), np.int32(column)), (batch, rows, columns)
         return lax.dynamic_slice(basis, start, shape, allow_negative_indices=False)
 
@@ -107,7 +116,7 @@ def outside(basis: Array, reach: Array, vector: Array) -> Array:
 
 
 def _steep_rows(krylov: Krylov) -> Array:
-    """How many rows (batch,) come before the spectrum levels off; all, if it has not yet."""
+    """How many first rows (batch,) are steep, as `_STEEP` defines; all, until enough are not."""
     diagonal, coupling = krylov.entries
     row = jnp.arange(len(diagonal))[:, None]
     weakest = jnp.min(coupling, 0, where=row < krylov.filled, initial=jnp.inf)

@@ -1,4 +1,9 @@
-"""Leading eigenvectors of a batch of operators H Hᵀ, by Lanczos iteration that checks itself."""
+"""Leading eigenvectors of a batch of operators H Hᵀ, by Lanczos iteration that checks itself.
+
+`krylov` grows a basis, and `tridiagonal` solves the small eigenproblem in it. This module decides
+when to stop: when the residuals are small, and a second iteration from a random vector, the probe,
+finds no eigenvector that the first one missed.
+"""
 
 import math
 from functools import partial
@@ -13,7 +18,8 @@ from gearjax.signal.krylov import Krylov, Operator, Tip
 
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
-# On an estimate, well above the truth, of the error in projecting H, relative to the norm of H.
+# The largest error allowed in the projection of H, relative to the norm of H. It is compared with
+# an estimate that lies well above the true error.
 _TOLERANCE = 3e-4
 # A bound on the chance that the probe overlooks an eigenvector which the iteration has missed.
 _OVERSIGHT = 1e-3
@@ -26,7 +32,7 @@ class Ritz(NamedTuple):
     shares: Array  # (batch, rank): the eigenvalues, as shares of the trace
     coordinates: Array  # (batch, capacity, rank)
     cut: Array  # (batch,): halfway from the last wanted eigenvalue to the next
-    link: Array  # (batch, size): the next Lanczos vector, the basis's one link to the rest
+    link: Array  # (batch, size): the next Lanczos vector, the only one coupled to the basis
     feedback: Array  # (batch,): what the basis adds to the operator along `link`, at the cut
     steps: Array  # (batch,)
     error: Array  # (batch,), NaN where the iteration broke down
@@ -39,7 +45,7 @@ def leading_vectors(operator: Operator, probe: Array, rank: int) -> tuple[Array,
     """
     basis, ritz = _converge(operator, probe, rank)
     vectors = einsum("bkr,bkn->brn", ritz.coordinates, basis)[..., : probe.shape[-1]]
-    # Vectors of close eigenvalues lean on each other; one Newton-Schulz step parts them.
+    # Vectors with close eigenvalues are not quite orthogonal. One Newton-Schulz step mends that.
     overlap = einsum("brn,bsn->brs", vectors, vectors) - jnp.eye(rank, dtype="f4")
     vectors -= einsum("brs,bsn->brn", overlap / 2, vectors)
     leaning = jnp.sum(ritz.shares * jnp.sum(overlap**2, -1) ** 2, -1)
@@ -61,7 +67,8 @@ def _converge(operator: Operator, probe: Array, rank: int) -> tuple[Array, Ritz]
         return (space.filled < most) & jnp.any(ritz.error >= _TOLERANCE)
 
     def check(space: Krylov, ritz: Ritz) -> Ritz:
-        # What has converged is kept, so that it does not depend on the rest of the batch.
+        # An operator that has converged keeps its result, which thus never depends on how long the
+        # rest of the batch takes.
         keep = partial(jax.vmap(jnp.where), ritz.error < _TOLERANCE)
         ritz = jax.tree.map(keep, ritz, _approximate(space, rank))
         due = ~unfinished(space, ritz) & (ritz.error < _TOLERANCE) & (ritz.steps < size)
@@ -88,13 +95,13 @@ def _converge(operator: Operator, probe: Array, rank: int) -> tuple[Array, Ritz]
 
 
 def _approximate(space: Krylov, rank: int) -> Ritz:
-    """The Ritz pairs, and their error as far as residuals show it."""
+    """The approximate eigenpairs in the basis so far, with an error estimated from residuals."""
     diagonal, coupling = space.entries[..., None]
     row = jnp.arange(len(diagonal))[:, None, None]
     trace = jnp.sum(diagonal, 0, where=row < space.filled)
     last = space.filled - 1
     leak = coupling[last] / trace
-    # Empty rows stand apart, below every eigenvalue.
+    # Unfilled rows get -1 and no coupling, so that they lie below every true eigenvalue.
     diagonal = jnp.where(row <= last, diagonal / trace, -1)
     coupling = jnp.where(row < last, coupling / trace, 0)
     values = tridiagonal.eigenvalues(diagonal, coupling, space.filled, rank + 1)
@@ -102,7 +109,7 @@ def _approximate(space: Krylov, rank: int) -> Ritz:
     residuals = jnp.abs(leak * coordinates[last]) + 2e-7 * values
     gaps = values[:, :rank] - (values + residuals)[:, rank:]
     angles = residuals[:, :rank] / jnp.maximum(gaps, residuals[:, :rank])
-    # Eigenvalues below the floor could all be missed within the tolerance.
+    # The cut has a floor: even if all eigenvalues below it were missed, the error would be allowed.
     cut = jnp.maximum(values[:, -2:].mean(-1, keepdims=True), _TOLERANCE**2 / rank)
     pivot, _ = tridiagonal.factorise(diagonal, coupling, space.filled, cut)
     return Ritz(
@@ -119,13 +126,16 @@ def _approximate(space: Krylov, rank: int) -> Ritz:
 def _may_have_missed(
     operator: Operator, basis: Array, ritz: Ritz, probe: Array, due: Array
 ) -> Array:
-    """Of the operators that are `due` (batch,), those that may have a wanted eigenvector unfound.
+    """(batch,): True for each operator that is `due` and may have an eigenvector still unfound.
 
-    Residuals say nothing of an eigenvector that the start vector lacks, or nearly lacks. By the law
-    of inertia there is none above the cut if the Schur complement of the basis has none, and a
-    second iteration, from the probe, runs on that. Its latest unit vector is a polynomial of the
-    complement times the probe. While all roots are below the cut, that magnifies any eigenvector
-    above the cut by at least `gain`. So the probe held at most 1 / gain of it, which is rare.
+    Residuals cannot show an eigenvector that the start vector lacks, or nearly lacks. So a second
+    iteration starts from the random `probe`, on the operator's Schur complement outside the basis.
+    By the law of inertia, nothing was missed if that complement has no eigenvalue above the cut.
+
+    This iteration's latest unit vector is a polynomial of the complement, times the probe. While
+    all the polynomial's roots lie below the cut, it magnifies any eigenvector above the cut by at
+    least `gain`. The probe can then have held at most 1 / gain of such a vector. Once the gain is
+    large, that is too unlikely for a random probe, and the check is passed.
     """
     batch, size = probe.shape
     enough = math.sqrt(size) / _OVERSIGHT

@@ -15,7 +15,7 @@ from gearjax.signal.chunks import in_chunks, is_traced, on_every_core
 
 IMAGE_SIZE = 64
 _IMAGES_A_THREAD = 128
-_FLOOR = 1e-12  # of a power; signals have about unit variance
+_FLOOR = 1e-12  # added to a power before its logarithm; signals have about unit variance
 
 
 @partial(jax.jit, static_argnames=("segment", "hop"))
@@ -29,6 +29,10 @@ def stft(x: ArrayLike, *, segment: int = 128, hop: int | None = None) -> Array:
 
     Returns:
         Complex (..., segment // 2 + 1, time // hop + 1): frequency, then frame.
+
+    Example:
+        >>> stft(jnp.ones((8, 1024)), segment=256, hop=32).shape
+        (8, 129, 33)
     """
     x = jnp.asarray(x, "f4")
     hop = _default_hop(x) if hop is None else hop
@@ -43,7 +47,14 @@ def stft(x: ArrayLike, *, segment: int = 128, hop: int | None = None) -> Array:
 
 
 def stft_image(x: ArrayLike) -> Array:
-    """The log magnitude of `stft`'s first 64 bins and frames: (..., time) to (..., 64, 64)."""
+    """The image that the fusion CNN sees: log(|stft(x)| + 0.001), in the first 64 bins and frames.
+
+    `x` is (..., time). The result is (..., 64, 64): frequency, then frame.
+
+    Example:
+        >>> stft_image(jnp.ones((8, 1024))).shape
+        (8, 64, 64)
+    """
     many = not is_traced(x) and math.prod(np.shape(x)[:-1]) >= 2 * _IMAGES_A_THREAD
     if many and devices.on_cpu():
         return on_every_core(_stft_image, np.asarray(x, "f4"), _IMAGES_A_THREAD)
@@ -52,8 +63,11 @@ def stft_image(x: ArrayLike) -> Array:
 
 @jax.jit
 def _stft_image(x: ArrayLike) -> Array:
-    """The taper is symmetric, so a frame's even part gives the cosine terms and its odd part the
-    sine terms. Those two small products take less time than an FFT."""
+    """Computes the transform by two small matrix products, which take less time than an FFT.
+
+    The Hann window is symmetric, so the cosine terms need only a frame's even part (its samples
+    plus their mirror images), and the sine terms only its odd part.
+    """
     x, size = jnp.asarray(x, "f4"), IMAGE_SIZE
     hop = _default_hop(x)
     shifts = math.ceil(2 * size / hop)
@@ -78,7 +92,14 @@ def _stft_image(x: ArrayLike) -> Array:
 
 @jax.jit
 def spectrum(x: ArrayLike) -> Array:
-    """The amplitude (..., time // 2) at k / time cycles a sample, in the unit of `x`."""
+    """The amplitude spectrum under a Hann window: a sine of amplitude 1 gives a peak of 1.
+
+    `x` is (..., time). The result is (..., time // 2), and bin k lies at k / time times the rate.
+
+    Example:
+        >>> int(spectrum(jnp.sin(2 * jnp.pi * 50 * jnp.arange(1024) / 1024)).argmax())
+        50
+    """
     x = jnp.asarray(x, "f4")
     bins = _tapered_transform(x)[..., : x.shape[-1] // 2]
     return 2 * jnp.sqrt(bins.real**2 + bins.imag**2)  # `abs` takes several times as long
@@ -86,7 +107,20 @@ def spectrum(x: ArrayLike) -> Array:
 
 @partial(jax.jit, static_argnames="segment")
 def welch(x: ArrayLike, *, segment: int = 512) -> Array:
-    """Mean power (..., segment // 2) over half-overlapping frames, two-sided, without Nyquist."""
+    """Welch's power spectrum: the mean over Hann-windowed frames that overlap by half.
+
+    Args:
+        x: (..., time).
+        segment: samples in a frame; at most the length of `x` is used.
+
+    Returns:
+        (..., segment // 2), from 0 Hz to just below Nyquist, in the unit of `x` squared. The power
+        is not doubled, so a sine of amplitude 1 gives a peak of 1/4.
+
+    Example:
+        >>> welch(jnp.ones((8, 2048))).shape
+        (8, 256)
+    """
     x = jnp.asarray(x, "f4")
     segment = min(segment, x.shape[-1])
     bins = _tapered_transform(_frames(x, segment, segment // 2))[..., : segment // 2]
@@ -95,21 +129,39 @@ def welch(x: ArrayLike, *, segment: int = 512) -> Array:
 
 @jax.jit
 def envelope(x: ArrayLike) -> Array:
-    """The magnitude (..., time) of the analytic signal of a window with no offset."""
+    """The envelope: the magnitude of the analytic signal, which the Hilbert transform gives.
+
+    `x` is (..., time) and should have a mean of zero. The result has the same shape and unit.
+
+    Example:
+        >>> round(float(envelope(3 * jnp.sin(jnp.pi / 8 * jnp.arange(256))).min()), 2)
+        3.0
+    """
     x = jnp.asarray(x, "f4")
     length = x.shape[-1]
     bins = np.arange(length // 2 + 1)
-    # The Hilbert transform has no DC or Nyquist term, and cuFFT does not ignore imaginary ones.
+    # The Hilbert transform has no term at 0 Hz or at Nyquist. They are set to zero here, since
+    # cuFFT, unlike a CPU's FFT, does not ignore imaginary values there.
     quarter_turn = np.where((bins == 0) | (2 * bins == length), 0, -1j).astype("c8")
     return jnp.sqrt(x**2 + jnp.fft.irfft(quarter_turn * jnp.fft.rfft(x), length) ** 2)
 
 
 @partial(jax.jit, static_argnames="segment")
 def cross_spectra(x: ArrayLike, *, segment: int = 2048) -> tuple[Array, Array]:
-    """Each sensor's power, and its complex cross power with the next; the last's is with the first.
+    """Each sensor's power spectrum, and its cross spectrum with the next sensor.
 
-    (..., sensors, time) gives two (..., sensors, segment // 2), as means over half-overlapping
-    frames. Their Tukey window is flat over three quarters: Hann's wastes half of a lone frame.
+    Both are means over frames that overlap by half. The taper is a Tukey window that is flat over
+    three quarters, because Hann's would waste half of a signal that is only one frame long.
+
+    Args:
+        x: (..., sensors, time). The last sensor is paired with the first.
+        segment: samples in a frame; at most the length of `x` is used.
+
+    Returns:
+        The real power and the complex cross power, each (..., sensors, segment // 2).
+
+    Example:
+        >>> power, cross = cross_spectra(jnp.ones((8, 2, 4096)))  # both (8, 2, 1024)
     """
     x = jnp.asarray(x, "f4")
     segment = min(segment, x.shape[-1])
@@ -122,9 +174,17 @@ def cross_spectra(x: ArrayLike, *, segment: int = 2048) -> tuple[Array, Array]:
 
 
 def pool_bands(x: ArrayLike, *, bands: int, widening: bool = False) -> Array:
-    """Means of (..., bins) under overlapping triangles: (..., bands), for 2 to `bins` bands.
+    """Averages a spectrum's bins into fewer bands, with overlapping triangular weights.
 
-    They are evenly spaced or, if `widening`, start as single bins and widen with frequency.
+    Args:
+        x: (..., bins). The result is (..., bands), in the same unit.
+        bands: from 2 to `bins`.
+        widening: if true, the bands start as single bins and widen with frequency. Otherwise they
+            are evenly spaced.
+
+    Example:
+        >>> pool_bands(jnp.ones((8, 1024)), bands=64).shape
+        (8, 64)
     """
     x, band = jnp.asarray(x, "f4"), np.arange(bands)
     bins = x.shape[-1]
@@ -136,10 +196,19 @@ def pool_bands(x: ArrayLike, *, bands: int, widening: bool = False) -> Array:
 
 @partial(jax.jit, static_argnames="segment")
 def impulsiveness(x: ArrayLike, *, segment: int = 64) -> tuple[Array, Array]:
-    """Two (..., segment // 2) measures of how each bin's power varies between frames.
+    """Two measures of how much each frequency's power varies over time, as it does under impacts.
 
-    They are the log of the mean square over the squared mean (spectral kurtosis), and the log of
-    the arithmetic over the geometric mean. Both are zero for a steady power.
+    Args:
+        x: (..., time).
+        segment: samples in a frame. Frames overlap by half.
+
+    Returns:
+        Two arrays (..., segment // 2), which are zero for a steady power. The first is the log of
+        the power's mean square over its squared mean (spectral kurtosis). The second is the log of
+        its arithmetic over its geometric mean.
+
+    Example:
+        >>> kurtosis, unevenness = impulsiveness(jnp.ones((8, 2048)))  # both (8, 32)
     """
     frames = _frames(jnp.asarray(x, "f4"), segment, segment // 2)
     bins = _tapered_transform(frames)[..., : segment // 2]
@@ -150,10 +219,22 @@ def impulsiveness(x: ArrayLike, *, segment: int = 64) -> tuple[Array, Array]:
 
 @partial(jax.jit, static_argnames=("block", "lags"))
 def envelope_correlation(x: ArrayLike, *, block: int = 8, lags: int = 64) -> Array:
-    """The autocorrelation (..., lags) of the log envelope, from a lag of one block on.
+    """The autocorrelation of the log envelope, which peaks at the period of repeated impacts.
 
-    The envelope is the power of the first difference in each `block` samples: the difference
-    favours the high frequencies at which impacts ring. A steady envelope gives zeros.
+    The envelope here is the power of the first difference in each block of samples. Taking the
+    difference favours the high frequencies at which impacts ring.
+
+    Args:
+        x: (..., time).
+        block: samples for each value of the envelope.
+        lags: how many lags to return, from one block to `lags` blocks.
+
+    Returns:
+        (..., lags), between -1 and 1. A steady envelope gives zeros.
+
+    Example:
+        >>> envelope_correlation(jnp.ones((8, 2048))).shape
+        (8, 64)
     """
     steps = jnp.diff(jnp.asarray(x, "f4"))
     count = steps.shape[-1] // block
@@ -168,9 +249,16 @@ def envelope_correlation(x: ArrayLike, *, block: int = 8, lags: int = 64) -> Arr
 
 @jax.jit
 def add_noise(x: ArrayLike, noise: ArrayLike, snr_db: ArrayLike) -> Array:
-    """Adds unit-variance `noise` to `x`, both (..., time), at `snr_db` in each window.
+    """Adds noise to each window, scaled to give a signal-to-noise ratio.
 
-    A window's power is its variance: a sensor's offset is not signal.
+    Args:
+        x: (..., time). A window's power is its variance, so an offset does not count as signal.
+        noise: (..., time), with a variance of 1.
+        snr_db: the ratio in dB: one number, or (..., 1) for one in each window.
+
+    Example:
+        >>> x = jnp.sin(jnp.arange(1024.0))
+        >>> noisy = add_noise(x, jax.random.normal(jax.random.key(0), x.shape), snr_db=0)
     """
     x = jnp.asarray(x, "f4")
     return x + jnp.std(x, -1, keepdims=True) * 10 ** (-jnp.asarray(snr_db) / 20) * noise

@@ -1,9 +1,10 @@
 """The largest eigenpairs of a batch of symmetric tridiagonal matrices with unit trace.
 
-Bisection and twisted factorisation keep small eigenvalues accurate in float32, which `eigh` does
-not, and are plain array code on every backend. `diagonal` and `coupling`, from each row to the
-next, are (rows, batch, 1). Unused rows at the end have a negative diagonal, and no coupling leads
-to them or past the end.
+Eigenvalues come from bisection, and eigenvectors from a twisted factorisation. Unlike `eigh`, these
+keep small eigenvalues accurate in float32, and they are plain array code on every backend.
+
+`diagonal` and `coupling` (the entry between each row and the next) are (rows, batch, 1). Unused
+rows at the end must have a negative diagonal, and the couplings to them must be zero.
 """
 
 import math
@@ -13,7 +14,7 @@ from jax import Array, lax
 
 from gearjax.runtime import devices
 
-# Eigenvalues are sought within this factor of the trace, to float32 precision.
+# Bisection searches from this share of the trace up to the whole trace, and halves 28 times.
 _RANGE = 1e-14
 _BITS = 28
 
@@ -29,7 +30,8 @@ def next_pivot(previous: Array, diagonal: Array, coupling: Array, shift: Array) 
 
 def factorise(diagonal: Array, coupling: Array, rows: Array, shifts: Array) -> tuple[Array, Array]:
     """The last of `rows` pivots, and how many are positive, for `shifts` (..., batch, count)."""
-    # Unused rows go first. A CPU skips them; an accelerator runs them, many to a launch.
+    # Unused rows are rolled to the front. A CPU starts after them. An accelerator runs them too,
+    # since a loop of fixed length can be unrolled into fewer kernel launches.
     unused = len(diagonal) - rows
     first, unroll = (unused, 1) if devices.on_cpu() else (0, math.gcd(len(diagonal), 16))
     entries = jnp.stack([jnp.roll(diagonal, unused, 0), jnp.roll(coupling, unused + 1, 0)], 1)

@@ -17,9 +17,19 @@ from gearjax.signal.chunks import in_chunks
 
 @partial(jax.jit, static_argnames=("wavelet", "level"))
 def wavelet_packets(x: ArrayLike, *, wavelet: str = "db4", level: int = 3) -> Array:
-    """Splits (..., time) into (..., 2**level, time / 2**level), lowest band first.
+    """Splits a signal into bands of equal width, as PyWavelets does in its "periodization" mode.
 
-    The signal is taken as periodic, as in PyWavelets' "periodization" mode.
+    Args:
+        x: (..., time).
+        wavelet: the name of one of PyWavelets' discrete wavelets.
+        level: how often every band is halved.
+
+    Returns:
+        (..., 2**level, time / 2**level) coefficients, with the lowest band first.
+
+    Example:
+        >>> wavelet_packets(jnp.ones((4, 1024))).shape
+        (4, 8, 128)
     """
     import pywt
 
@@ -63,9 +73,14 @@ def cwt(x: ArrayLike, *, scales: tuple[float, ...], wavelet: str = "cmor1.5-1.0"
 def scalogram(
     x: ArrayLike, *, scales: tuple[float, ...], frames: int = 64, wavelet: str = "cmor1.5-1.0"
 ) -> Array:
-    """The root mean square of `cwt` in each frame: (..., time) to (..., scales, frames).
+    """The root mean square of `cwt` within each of several frames of equal length.
 
-    Samples that do not fill a last frame are left out.
+    `x`, `scales` and `wavelet` are as for `cwt`, and the result is (..., scales, frames). Samples
+    that are left over after the last frame are not used.
+
+    Example:
+        >>> scalogram(jnp.ones((8, 1024)), scales=(2, 4, 8)).shape
+        (8, 3, 64)
     """
     x = jnp.asarray(x, "f4")
     transform, hop = _transformer(x.shape[-1], scales, wavelet), max(1, x.shape[-1] // frames)

@@ -105,7 +105,7 @@ def test_a_git_lfs_pointer_is_named(tmp_path, name):
         (dict(sample_rate=-1), "must be a number above 0"),
         (dict(labels_column="a"), "Did you mean label_column"),
         (dict(label_column="c"), "has no column 'c'"),
-        (dict(layout="rows"), "rows are no examples"),
+        (dict(layout="rows"), "rows cannot be examples"),
     ],
 )
 def test_an_option_that_cannot_apply_is_refused(tmp_path, options, message):
