@@ -46,6 +46,7 @@ def main() -> int:
     add(
         "--condition", metavar="NAME", help="the operating condition, as the training data names it"
     )
+    add("--machine", metavar="NAME", help="for a model of orders (default: known by its orders)")
     add("--side", default="", metavar="NAME=VALUE,...", help="side inputs that the files lack")
     flags = parser.parse_intermixed_args()
     sensors = [int(x) if x.strip().isdecimal() else x for x in flags.sensors.split(",") if x]
@@ -57,7 +58,8 @@ def main() -> int:
 
     model = diagnosis.load(flags.run, flags.variant)
     options: Any = dict(sample_rate=flags.sample_rate, sensors=sensors, seed=flags.seed)
-    options |= dict(speed=flags.speed, condition=flags.condition, side=_pairs(flags.side))
+    options |= dict(speed=flags.speed, condition=flags.condition, machine=flags.machine)
+    options["side"] = _pairs(flags.side)
     for name in ReadOptions.model_fields.keys() - options.keys():
         if (typed := getattr(flags, name, None)) is not None:
             options[name] = dotted.parse(f"data.{name}", typed)

@@ -49,7 +49,7 @@ def distinct_variants():
                 if own.model.last_layer == "dense":
                     changes |= BARE | (NORMED if name == "adabn" else {})
             if study == "orders":  # its evidence needs many turns of the shaft
-                changes |= {"data.resample_to": 12000, "data.window": 8192}
+                changes |= {"data.resample_to": 25600, "data.window": 16384, "augment.noise": 0}
             if own.model.fusion.name != "concatenate":
                 changes |= BARE
             own = dotted.changed(

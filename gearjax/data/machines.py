@@ -1,7 +1,8 @@
 """A machine's speed, and its orders: how often in a turn of its shaft each fault strikes."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,17 @@ def speed_from_pulses(
     count = 4 * len(turns)
     times = (np.arange(count) + 0.5) * len(x) / count
     return np.interp(times, (edges[per_turn:] + edges[:-per_turn]) / 2, sample_rate / turns)
+
+
+def listed_orders(orders: Mapping[str, float]) -> str:
+    return " ".join(f"{name}={order:.4g}" for name, order in sorted(orders.items()))
+
+
+def speed_named(condition: str) -> float:
+    """The speed in Hz that a condition such as "30 Hz" or "1797 rpm" names, or else NaN."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(hz|rpm|r/min)", condition.strip().casefold())
+    speed = float(match[1]) / (1 if match[2] == "hz" else 60) if match else 0
+    return speed or math.nan
 
 
 def at(values: ArrayLike, shares: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ class Recording:
     @property
     def machine_name(self) -> str:
         """Recordings that name no machine are told apart by their orders."""
-        return self.machine or " ".join(f"{k}={x:.4g}" for k, x in sorted(self.orders.items()))
+        return self.machine or machines.listed_orders(self.orders)
 
     @property
     def details(self) -> dict[str, Any]:

@@ -65,8 +65,7 @@ def _load(
             sample_rate=_RATE,
             condition=f"{speed:g} Hz",
             split="train" if repeat == 1 else "test",
-            # The speed is steady, so half a second of pulses gives it.
-            speed=speed_from_pulses(named["tachometer"][: 2**15], _RATE, _PULSES_A_TURN).mean(),
+            speed=speed_from_pulses(named["tachometer"], _RATE, _PULSES_A_TURN),
             orders=gear_orders(_TEETH[case.split()[0]]),
         )
 

@@ -18,6 +18,7 @@ from gearjax.data.recording import Channels, Recording, Sensors, unnamed
 from gearjax.data.sensors import lone_array
 from gearjax.diagnosis.missing_sensors import ABSENT, MissingSensors
 from gearjax.errors import InputError
+from gearjax.evaluation.circumstances import Circumstances
 from gearjax.inputs.preprocess import Preprocess
 from gearjax.io import readers
 from gearjax.runs.records import Card
@@ -34,8 +35,7 @@ class Cut(NamedTuple):
     sample_rate: float | None  # Hz that the source states, or was taken to have
     rate_assumed: bool
     lost: tuple[int, ...] = ()  # the sensors that are dead or missing; their samples are zero
-    speed: float | None = None  # the shaft's mean speed in Hz, if it is known
-    condition: str = ""
+    told: Circumstances = Circumstances()
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,14 @@ class Cutter:
         side: Mapping[str, Any] | None = None,
         speed: ArrayLike | None = None,
         condition: str | None = None,
+        machine: str | None = None,
         **keys: Any,
     ) -> Cut:
         """Takes the options of `Model.predict`. Rows of examples are cut one by one."""
         options = io.read_options(sample_rate=sample_rate, **keys)
         told = source.details if isinstance(source, Recording) else {}
-        given = dict(speed=speed, condition=condition, orders=dict(options.orders) or None)
+        given: dict[str, Any] = dict(speed=speed, condition=condition, machine=machine)
+        given["orders"] = dict(options.orders) or None
         told |= {name: x for name, x in given.items() if x is not None}
         is_array = not isinstance(source, str | os.PathLike | Recording | Mapping)
         if is_array and np.ndim(source) == 3 and options.layout != "rows":  # type: ignore[arg-type]
@@ -133,8 +135,8 @@ class Cutter:
         brought = replace(recording, signal=signal, sample_rate=card.sample_rate)
         known = self.steps.needs.of(brought, window * np.arange(count), self.steps.length)
         is_assumed = not options.sample_rate and (rate != stated or timed is not channels)
-        about = _mean_speed(recording), str(recording.condition)
-        return Cut(windows, known, tuple(names), rate, is_assumed, lost, *about)
+        about = Circumstances.of(recording)
+        return Cut(windows, known, tuple(names), rate, is_assumed, lost, about)
 
     def _with_the_runs_columns(
         self, options: ReadOptions, channels: Channels, told: dict[str, Any]
@@ -225,8 +227,8 @@ class Cutter:
         windows = np.where(flat[:, None], 0, windows) if lost else windows
         about = Recording(windows[0], "", name=_ARRAY, side=side, **told)
         known = self.steps.needs.of_windows(len(windows), side, about.speed, about.orders, own)
-        parts = card.sensors, own, bool(own and not rate), lost, _mean_speed(about)
-        return Cut(windows, jax.device_get(known), *parts, str(about.condition))
+        parts = card.sensors, own, bool(own and not rate), lost, Circumstances.of(about)
+        return Cut(windows, jax.device_get(known), *parts)
 
     def _matching(self, channels: Channels) -> Sensors:
         """The channels that are the run's sensors: by name or, without names, by position."""
@@ -250,7 +252,3 @@ class Cutter:
             f"{channels.source} has the sensors {', '.join(theirs)}, and the run needs "
             f"{', '.join(self.card.sensors)}. Say which to take, in that order, with --sensors."
         )
-
-
-def _mean_speed(recording: Recording) -> float | None:
-    return None if recording.speed is None else float(np.mean(recording.speed))

@@ -30,13 +30,14 @@ class Diagnosis:
     rate_assumed: bool  # whether that is only the training data's rate
     nearest: str  # the class of most windows
     reason: str | None  # what is off
-    novelty: float | None  # None if the run has no reference
+    novelty: float | None  # None if the run has no reference, or none of this machine
     probabilities: dict[str, float]  # the windows' mean, given that the class is a trained one
     calibrated: bool  # whether validation data has scaled them
     silent_windows: int
     lost_sensors: tuple[str, ...] = ()  # dead or missing, and done without
     # Where the verdict is "unknown" for a part only: its first window, and the one after its last.
     stretch: tuple[int, int] | None = None
+    untrained: str | None = None  # which speed, condition or machine the training did not have
 
 
 def unknown_label(classes: Sequence[str]) -> str:
@@ -80,7 +81,7 @@ class Words:
     ) -> str:
         """Explains a novelty above 1. `decided` holds the class of each window."""
         if not (stretch := finding.stretch):
-            return self._causes(finding, reference)
+            return self._causes(finding, reference) or f"its spectrum is unlike {nearest}"
         if self.rate:
             start, stop = (x * self.window / self.rate for x in (stretch.start, stretch.stop))
             where = f"from {start:.2f} to {stop:.2f} s"

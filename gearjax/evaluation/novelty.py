@@ -7,6 +7,8 @@ windows. Distances are squared, and in units of one window's scatter.
 
 A mean hides what lasts only a while. So every stretch of the recording must also fit the class
 that the whole is given, and no single impact may stand out further than any did in training.
+
+A recording that fails is tried once more, against the states as ordinary `drift` would change them.
 """
 
 from collections.abc import Sequence
@@ -14,20 +16,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearjax.evaluation import profiles
+from gearjax.evaluation import drift, profiles
 from gearjax.evaluation.profiles import Profile
 
 _SHORTEST_PIECE = 2  # windows
 _IMPACT_MARGIN_DB = 6
+_LEAST_RADIUS_IN_NOISE = 0.5  # as a share of the clean one
 _SWAP_GAIN = 2  # how much better two sensors must fit in each other's place
 
 
 class Finding(NamedTuple):
-    """Scores are 1 at their thresholds. Those after `state` are against that state."""
+    """Scores are 1 at their thresholds. Those after `shape` are against `state`."""
 
     novelty: float
-    state: int  # the nearest by spectral shape
-    shape: float
+    state: int  # the nearest by spectral shape; if none fits, that of the class in question
+    shape: float  # against the nearest of all
     level: float
     silence: float
     swap: float
@@ -45,7 +48,7 @@ class Reference(NamedTuple):
     windows: np.ndarray  # (states,): how many it has
     shape: np.ndarray  # (sensors, states, bins) in dB
     level: np.ndarray  # (sensors, states) in dB
-    radius: np.ndarray  # (sensors,)
+    radius: np.ndarray  # (sensors,), or (sensors, states) once it has drifted
     whitening: np.ndarray  # (sensors, bins, compared); triangular, so top bins can be left off
     scatter: np.ndarray  # (sensors,): the distance that few single windows pass
     shape_spread: np.ndarray  # (sensors, bins): one window's deviation in dB
@@ -54,12 +57,15 @@ class Reference(NamedTuple):
     level_margin: float  # dB
     lull: np.ndarray  # (sensors,): the typical level of a window's quietest frame, at its lowest
     crest: np.ndarray | None = None  # (sensors, states): the highest of the state's class, in dB
+    condition: np.ndarray | None = None  # (states,): their names
+    speeds: np.ndarray | None = None  # (2, states): the lowest and highest in Hz; NaN if not known
+    machines: np.ndarray | None = None  # the names of those that were trained on
 
     def of(self, sensors: np.ndarray) -> "Reference":
         """For some of the sensors, chosen by a (sensors,) mask."""
         if sensors.all():
             return self
-        common = ("label", "windows", "level_range", "level_margin")
+        common = "label windows level_range level_margin condition speeds machines".split()
         given = {name: x for name, x in self._asdict().items() if x is not None}
         own = {name: x[sensors] for name, x in given.items() if name not in common}
         return self._replace(level_range=self.level_range[:, sensors], **own)
@@ -69,36 +75,64 @@ class Reference(NamedTuple):
         return profiles.silence(lulls, self.lull) <= 1
 
     def judge(
-        self, profile: Profile, whole_band: bool = True, classes: Sequence[int] = ()
+        self,
+        profile: Profile,
+        whole_band: bool = True,
+        classes: Sequence[int] = (),
+        lowest_snr_db: float = drift.USUAL_SNR_DB,
     ) -> Finding:
         """Compares a recording with every state. Silent windows are left out.
 
         Args:
             profile: of the recording's disjoint windows, in order.
             whole_band: without it, the top of the band is ignored, which a resampler has marked.
-            classes: those that each stretch may be of; by default the one that fits the whole.
+            classes: the one that the recording is said to be of, and then any others that a
+                stretch may be of. By default it is the one that fits the whole.
+            lowest_snr_db: the most white noise that counts as drift.
         """
         reference = self
         if not whole_band:
             compared = profiles.alias_free(self.whitening.shape[1])
             reference = self._replace(whitening=self.whitening[..., :compared])
         heard = np.flatnonzero(profile.heard(self.lull))
-        whole = reference._whole(profile := profile.of(heard))
+        found = reference._judge(profile := profile.of(heard), classes)
+        if found.novelty > 1:
+            drifted = reference._drifted(profile, lowest_snr_db)._judge(profile, classes)
+            found = min(found, drifted, key=lambda x: x.novelty)
+        if stretch := found.stretch:
+            return found._replace(stretch=range(heard[stretch[0]], heard[stretch[-1]] + 1))
+        return found
+
+    def _judge(self, profile: Profile, classes: Sequence[int]) -> Finding:
+        whole = self._whole(profile, classes)
         if whole.novelty > 1:
             return whole
-        allowed = np.isin(self.label, classes or self.label[whole.state])
-        if odd := reference._impact(profile, whole, allowed) or reference._change(profile, allowed):
-            assert odd.stretch
-            return odd._replace(stretch=range(heard[odd.stretch[0]], heard[odd.stretch[-1]] + 1))
-        return whole
+        classes = classes or [self.label[whole.state]]
+        allowed = np.isin(self.label, classes)
+        return self._impact(profile, whole, allowed) or self._change(profile, classes) or whole
 
-    def _whole(self, profile: Profile) -> Finding:
+    def _drifted(self, profile: Profile, lowest_snr_db: float) -> "Reference":
+        """With each state as near to the recording as noise and a change of speed bring it."""
+        found = drift.towards(profile.shape.mean(0), self.shape, self.whitening, lowest_snr_db)
+        low, high = self.level_range
+        # Noise draws all classes together, so their limits shrink too. It also blunts peaks,
+        # which a train of impacts, with just as flat a spectrum, does not.
+        radius = self.radius[:, None] * np.sqrt(found.kept).clip(_LEAST_RADIUS_IN_NOISE)
+        blunted = _IMPACT_MARGIN_DB / 2 * (found.noise > 0)
+        return self._replace(
+            shape=found.shape,
+            radius=radius,
+            level_range=np.stack([low, high + 10 * np.log10(1 + found.noise)]),
+            crest=None if self.crest is None else self.crest - blunted,
+        )
+
+    def _whole(self, profile: Profile, classes: Sequence[int]) -> Finding:
         """A recording that passes from one known state to another is not as novel as its mean."""
-        whole = self._compare(profile)
+        whole = self._compare(profile, classes)
         if whole.novelty <= 1 or len(profile.level) < 4 * _SHORTEST_PIECE:
             return whole
         quarters = np.array_split(np.arange(len(profile.level)), 4)
-        parts = [self._compare(profile.of(x)) for x in quarters]
+        parts = [self._compare(profile.of(x), classes) for x in quarters]
         *others, second, _ = sorted(parts, key=lambda x: x.novelty)  # the worst may hold the change
         has_moved = any(x.state != second.state for x in others)
         return second if has_moved and whole.novelty > 2 * second.novelty else whole
@@ -117,8 +151,8 @@ class Reference(NamedTuple):
             impact_db=np.where(excess.max(0) > 0, profile.crest.max(0), 0),
         )
 
-    def _change(self, profile: Profile, allowed: np.ndarray) -> Finding | None:
-        """Finds the longest stretch that fits none of the `allowed` (states,).
+    def _change(self, profile: Profile, classes: Sequence[int]) -> Finding | None:
+        """Finds the longest stretch that fits no state of those classes.
 
         The recording is cut into ever shorter pieces. Two in a row must misfit, since one alone
         may be chance, or hold the step from one allowed state to another.
@@ -129,7 +163,7 @@ class Reference(NamedTuple):
             edges = np.arange(pieces + 1) * count // pieces
             shape, level = (np.add.reduceat(x, edges[:-1]).T / np.diff(edges) for x in profile[:2])
             fits = np.maximum(*self._scores(shape.transpose(1, 2, 0), level, size))
-            misfit = fits[:, allowed].min(1)
+            misfit = fits[:, np.isin(self.label, classes)].min(1)
             bounds = np.flatnonzero(np.diff(misfit > 1, prepend=False, append=False))
             for first, stop in bounds.reshape(-1, 2):
                 if stop - first >= 2 and edges[stop] - edges[first] >= len(longest):
@@ -138,7 +172,7 @@ class Reference(NamedTuple):
             pieces *= 2
         if not longest:
             return None
-        found = self._compare(profile.of(np.array(longest)))
+        found = self._compare(profile.of(np.array(longest)), classes)
         return found._replace(novelty=max(novelty, found.novelty), stretch=longest)
 
     def _scores(
@@ -149,7 +183,7 @@ class Reference(NamedTuple):
         `shape` (sensors, pieces, bins) and `level` (sensors, pieces) are means of `count` windows.
         """
         distances = between(shape @ self.whitening, self.shape @ self.whitening)
-        limit = self.radius[:, None] + self._chance(count)
+        limit = self.radius.reshape(len(self.radius), -1) + self._chance(count)
         low, high = self.level_range[:, :, None]
         outside = level[..., None] - level[..., None].clip(low, high)
         margin = self.level_margin + 3 * self.level_spread / np.sqrt(count)
@@ -158,22 +192,24 @@ class Reference(NamedTuple):
     def _chance(self, count: int) -> np.ndarray:
         return by_chance(self.scatter, self.whitening.shape[-1], count, self.windows)
 
-    def _compare(self, profile: Profile) -> Finding:
+    def _compare(self, profile: Profile, classes: Sequence[int]) -> Finding:
         """Compares the mean of the windows with every state."""
         count, mean, loudness = len(profile.level), profile.shape.mean(0), profile.level.mean(0)
         (shape,), (level,) = self._scores(mean[:, None], loudness[:, None], count)
         # These are (the model's sensors, the recording's sensors, states).
         distances = between(mean @ self.whitening, self.shape @ self.whitening)
         swap, swapped = _swap(distances, self._chance(count))
-        state = int(shape.argmin())
-        shape_db = mean - self.shape[:, state]
-        shape_db[:, self.whitening.shape[-1] :] = 0
         silence = profiles.silence(profile.lull, self.lull).min()
         silent = float(silence) if silence > 1 else 0.0
+        novelty = max(float(np.maximum(shape, level).min()), silent, swap)
+        is_in_question = self.label == classes[0] if classes and novelty > 1 else True
+        state = int(np.where(is_in_question, shape, np.inf).argmin())
+        shape_db = mean - self.shape[:, state]
+        shape_db[:, self.whitening.shape[-1] :] = 0
         return Finding(
-            max(float(np.maximum(shape, level).min()), silent, swap),
+            novelty,
             state,
-            float(shape[state]),
+            float(shape.min()),
             float(level[state]),
             silent,
             swap,

@@ -10,7 +10,8 @@ import numpy as np
 from gearjax.config.plugins import Part
 from gearjax.config.sections import HEADS
 from gearjax.data.splits import Windows
-from gearjax.evaluation import profiles, references
+from gearjax.evaluation import circumstances, drift, profiles, references
+from gearjax.evaluation.circumstances import Circumstances
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.novelty import Reference
@@ -25,6 +26,7 @@ from gearjax.training.trial import Trial
 _SOFTMAX = Classifier(Part.of("softmax", HEADS), {})
 _STRETCH_SECONDS = 0.5
 _STRETCH_WINDOWS = 16  # where the rate is not known
+_MOST_RECORDINGS = 500  # whose verdicts are counted, evenly spaced among those of a test
 
 
 class ReferenceKey(NamedTuple):
@@ -33,30 +35,32 @@ class ReferenceKey(NamedTuple):
     data: FoldData
     sensors: tuple[int, ...]
     gain_db: float
+    lowest_snr_db: float
+    by_orders: bool
     adapted: tuple[int, ...] = ()  # a class for each unlabelled window that the model learnt from
 
     @classmethod
     def of(cls, fitted: Fitted) -> "ReferenceKey":
-        trial = fitted.trial
-        sensors, gain_db = trial.preprocess.sensors, trial.settings.augment.gain_db
-        return cls(trial.data, sensors, gain_db, _adapted(fitted))
+        steps, augment = fitted.trial.preprocess, fitted.trial.settings.augment
+        tolerances = augment.gain_db, drift.lowest_snr_db(augment), steps.reads_only_orders
+        return cls(fitted.trial.data, steps.sensors, *tolerances, _adapted(fitted))
 
 
 @dataclass(frozen=True, eq=False)
 class NoveltyMetrics:
     key: ReferenceKey
     _metrics: dict[int, dict[str, float]] = field(default_factory=dict, init=False)
+    _adjusted: dict[str, Reference] = field(default_factory=dict, init=False)
 
     @cached_property
     def reference(self) -> Reference:
-        data, _, gain_db, adapted = self.key
+        data, _, gain_db, *_, adapted = self.key
 
         def examples(windows: Windows) -> list[Example]:
             each = _by_recording(windows, data.window)
-            conditions = data.condition_of(windows)
             return [
-                Example(int(windows.label[x[0]]), int(conditions[x[0]]), profile)
-                for x, profile in zip(each, self._profiles(windows, each), strict=True)
+                Example.of(data.dataset.recordings[windows.recording[x[0]]], windows.label[x[0]], y)
+                for x, y in zip(each, self._profiles(windows, each), strict=True)
             ]
 
         train, validation = examples(data.fold.train), examples(data.fold.validation)
@@ -81,15 +85,10 @@ class NoveltyMetrics:
     def _measure(self, trial: Trial, test: Test) -> dict[str, float]:
         data = self.key.data
         samples = perturbed(trial, test) if test.perturb else None
-        known = self._profiles(data.fold.test, _by_recording(data.fold.test, data.window), samples)
-        metrics = dict(known_rejected=self._share_unknown(known))
+        metrics = dict(known_rejected=self._share_unknown(data.fold.test, samples))
         if strangers := self._strangers:
-            unknown = self._profiles(strangers, _by_recording(strangers, data.window))
-            stretches = [
-                [self._novelty(x) for x in self._profiles(part, _stretches(data, part))]
-                for part in (data.fold.test, strangers)
-            ]
-            metrics |= dict(unknown_caught=self._share_unknown(unknown), auroc=_auroc(*stretches))
+            parts = [self._novelties(x, _stretches(data, x)) for x in (data.fold.test, strangers)]
+            metrics |= dict(unknown_caught=self._share_unknown(strangers), auroc=_auroc(*parts))
         return metrics
 
     def _profiles(
@@ -105,15 +104,27 @@ class NoveltyMetrics:
 
         return devices.in_threads(profile, groups)
 
-    def _novelty(self, profile: Profile) -> float:
-        """By the sensors that give any signal."""
-        present = profile.level.max(0) > profiles.DEAD
-        present |= not present.any()
-        own = Profile(*(x[:, present] for x in profile))
-        return self.reference.of(present).judge(own).novelty
+    def _novelties(
+        self, windows: Windows, groups: list[np.ndarray], samples: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(groups,), each by the sensors that give any signal, and told its own circumstances."""
+        novelties = []
+        for group, profile in zip(groups, self._profiles(windows, groups, samples), strict=True):
+            told = Circumstances.of(self.key.data.dataset.recordings[windows.recording[group[0]]])
+            if (name := f"{told.condition} {told.speed:.3g} {told.machine}") not in self._adjusted:
+                suited = circumstances.adjusted(self.reference, told, self.key.by_orders)
+                self._adjusted[name] = suited.reference
+            present = profile.level.max(0) > profiles.DEAD
+            present |= not present.any()
+            own, reference = Profile(*(x[:, present] for x in profile)), self._adjusted[name]
+            found = reference.of(present).judge(own, lowest_snr_db=self.key.lowest_snr_db)
+            novelties.append(found.novelty)
+        return np.array(novelties)
 
-    def _share_unknown(self, recordings: list[Profile]) -> float:
-        return float(np.mean([self._novelty(x) > 1 for x in recordings]))
+    def _share_unknown(self, windows: Windows, samples: np.ndarray | None = None) -> float:
+        each = _by_recording(windows, self.key.data.window)
+        counted = [each[x] for x in profiles.spaced(len(each), _MOST_RECORDINGS)]
+        return float(np.mean(self._novelties(windows, counted, samples) > 1))
 
 
 def _adapted(fitted: Fitted) -> tuple[int, ...]:

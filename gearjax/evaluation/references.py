@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearjax.evaluation import profiles
+from gearjax.data.machines import listed_orders
+from gearjax.data.recording import Recording
+from gearjax.evaluation import circumstances, profiles
 from gearjax.evaluation.novelty import Reference, between, by_chance
 from gearjax.evaluation.profiles import Profile
 
@@ -24,8 +26,17 @@ class Example(NamedTuple):
     """Disjoint windows of one known recording."""
 
     label: int
-    condition: int
+    condition: str
     profile: Profile
+    speeds: tuple[float, float] = np.nan, np.nan  # the shaft's lowest and highest, in Hz
+    machines: tuple[str, ...] = ()  # each name that its machine goes by
+
+    @classmethod
+    def of(cls, recording: Recording, label: int, profile: Profile) -> "Example":
+        told = circumstances.Circumstances.of(recording)
+        speeds = np.atleast_1d(told.speed if recording.speed is None else recording.speed)
+        machines = told.machine, listed_orders(recording.orders)
+        return cls(int(label), told.condition, profile, (speeds.min(), speeds.max()), machines)
 
 
 def fit(
@@ -46,6 +57,7 @@ def fit(
         for part in (train, validation)
     )
     states = _states(train)
+    machines = np.array(sorted({name for x in train for name in x.machines}), str)
     label = np.array([x.label for x in states])
     count = np.array([len(x.profile.level) for x in states])
     shape = np.stack([x.profile.shape.mean(0) for x in states], 1)
@@ -78,20 +90,26 @@ def fit(
         _LEVEL_MARGIN_DB + gain_db,
         lull,
         _crests(known, label),
+        np.array([x.condition for x in states], str),
+        np.array([x.speeds for x in states]).T,
+        machines,
     )
 
 
 def _states(train: Sequence[Example]) -> list[Example]:
     """Recordings may differ by conditions that nobody noted, so only the short ones are pooled."""
     states, short = [], defaultdict(list)
-    for example in train:
+    speeds = np.mean([x.speeds for x in train], 1)
+    settings = circumstances.settings([x.condition for x in train], speeds)
+    for example, setting in zip(train, settings, strict=True):
         if len(example.profile.level) >= _OWN_STATE:
             states.append(example)
         else:
-            short[example.label, example.condition].append(example.profile)
-    for (label, condition), each in short.items():
-        pooled = Profile(*map(np.concatenate, zip(*each, strict=True)))
-        states.append(Example(label, condition, pooled))
+            short[example.label, setting].append(example)
+    for each in short.values():
+        pooled = Profile(*map(np.concatenate, zip(*(x.profile for x in each), strict=True)))
+        span = np.min([x.speeds for x in each]), np.max([x.speeds for x in each])
+        states.append(each[0]._replace(profile=pooled, speeds=span))
     return states
 
 

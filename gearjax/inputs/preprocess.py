@@ -191,6 +191,11 @@ class Preprocess:
         return replace(self, sensors=tuple(range(len(self.sensors))), rank=None)
 
     @property
+    def reads_only_orders(self) -> bool:
+        """Whether every view looks at named orders, and so may carry to another machine."""
+        return all("orders" in _asked_for(view.part) for view in self.views)
+
+    @property
     def _chunk(self) -> int:
         return max(1, min(CHUNK, _CHUNK_SAMPLES // self.length))
 

@@ -160,8 +160,10 @@ def test_a_missing_sensor_can_be_ignored(reference):
 
 def test_a_resamplers_edge_is_no_novelty(reference):
     filtered = profile(lfilter(firwin(101, 0.9), 1, machine(300)))
-    assert reference.judge(filtered, whole_band=False).novelty < 1
-    assert reference.judge(filtered).novelty > 1
+    assert reference.judge(filtered).novelty < 1
+    whistling = profile(machine(300) + machine(5500) / 2)
+    assert reference.judge(whistling, whole_band=False).novelty < 1
+    assert reference.judge(whistling).novelty > 1
 
 
 def test_recordings_may_differ_as_much_as_those_of_the_validation_set():
