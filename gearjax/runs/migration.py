@@ -15,7 +15,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from gearjax.config import dotted, paths, variants
@@ -26,7 +25,7 @@ from gearjax.evaluation import tests
 from gearjax.evaluation.evaluate import Scores
 from gearjax.inputs.preprocess import Preprocess, Scalers
 from gearjax.models import build, layer_table
-from gearjax.runs import files, identity
+from gearjax.runs import checkpoints, files, identity
 from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
 from gearjax.runs.fingerprints import Fingerprint
 from gearjax.runs.records import FORMAT, Card, Entry, Environment, Manifest
@@ -217,8 +216,6 @@ def _settings_of(variant: str, templates: Mapping[str, Settings]) -> Settings:
 
 
 def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> None:
-    import orbax.checkpoint as ocp
-
     fix = f"Restore it, or delete {old} and repeat the run's command to train it again."
     for name, checksum in files.read_json(old / "checksums.json", fix).items():
         file = old / name
@@ -227,11 +224,7 @@ def _copy_model(old: Path, entry: Entry, folder: TrialFolder, block: Block) -> N
     card = files.read_json(old / "model.json", fix)
     with np.load(old / "records.npz") as stored:
         records = dict(stored)
-    me = jax.process_index()  # the other hosts of a cluster take no part
-    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
-        arrays = checkpointer.restore((old / "arrays").resolve())
+    arrays, _ = checkpoints.restore(old / "arrays")
 
     first = card["results"][0]
     tested = Tested(records["labels"], records["recording"], records["start"])
