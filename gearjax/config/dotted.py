@@ -15,6 +15,7 @@ from gearjax.errors import InputError, suggest
 FIELDS: dict[str, FieldInfo] = dict(keys())
 SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 _TEXT_KEYS = ("name", "reference", "match_parameters", "data.root")
+_TEXT_OR_NONE = ("model.init_from", "model.init_variant")
 
 
 def flatten(config: Any) -> dict[str, Any]:
@@ -72,6 +73,8 @@ def parse(key: str, text: str) -> Any:
     if key in _TEXT_KEYS:
         return text
     value = _literal(text)
+    if key in _TEXT_OR_NONE:
+        return None if value is None else text
     if key not in FIELDS or get_origin(FIELDS[key].annotation) is not tuple:
         return value
     if isinstance(value, str):

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+_FOLDER_KEYS = (".data.root", ".model.init_from")
+
 
 def stored(manifest: Mapping[str, Any], directory: Path) -> dict[str, Any]:
-    """run.json's content as it is written: data folders are relative to the run directory."""
+    """run.json's content as it is written: folders are relative to the run directory."""
     relative = _with_roots(manifest, lambda root: _relative(root, directory.resolve()))
     return relative | {"command": manifest["command"] and _command(manifest["command"])}
 
@@ -29,12 +31,12 @@ def short_names(names: Sequence[str]) -> list[str]:
 
 
 def _with_roots(node: Any, change: Callable[[str], str], key: str = "") -> Any:
-    """Finds data.root in the config, in its variants, and in each entry's settings."""
+    """Finds the folders in the config, in its variants, and in each entry's settings."""
     if isinstance(node, Mapping):
         return {name: _with_roots(x, change, f"{key}.{name}") for name, x in node.items()}
     if isinstance(node, list):
         return [_with_roots(x, change, key) for x in node]
-    is_root = key.startswith((".config.", ".entries.")) and key.endswith(".data.root")
+    is_root = key.startswith((".config.", ".entries.")) and key.endswith(_FOLDER_KEYS)
     return change(node) if is_root and node and isinstance(node, str) else node
 
 

@@ -202,6 +202,8 @@ class ModelSection(Section):
     activation: Literal["relu", "tanh", "gelu"] = "relu"
     last_layer: Literal["dense", "discriminant"] = "dense"
     classifier: Annotated[Part, part(HEADS)] = Part.of("softmax", HEADS)
+    init_from: Folder | None = None
+    init_variant: Text | None = None
 
     @property
     def plugins(self) -> list[Part]:
@@ -233,6 +235,7 @@ class Train(Section):
     min_epoch_windows: Annotated[int, whole(0, 10**7)] = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     select: Literal["last", "best"] = "last"
+    freeze: Annotated[tuple[str, ...], MANY, wanted("names of the model's parts")] = ()
     seed_group: SeedCount | None = None
 
 

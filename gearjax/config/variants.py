@@ -88,6 +88,13 @@ def _check_together(settings: Settings) -> None:
             "stacked. Use feature or decision."
         )
     _check_fusion(model)
+    if model.last_layer == "discriminant" and (
+        model.init_from or model.init_variant or settings.train.freeze
+    ):
+        raise InputError(
+            "model.last_layer=discriminant is solved in one go, so it has no weights to start from "
+            "or to freeze. Set model.last_layer=dense."
+        )
     for key, values in settings.tune.grid.items():
         if not (key.startswith(METHOD_KEYS) and values):
             raise InputError(

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -26,12 +27,12 @@ from gearjax.evaluation import heads, profiles
 from gearjax.evaluation.novelty import Finding, Reference
 from gearjax.evaluation.profiles import Profile
 from gearjax.inputs.preprocess import CHUNK
-from gearjax.runs import fingerprints
+from gearjax.runs import checkpoints, fingerprints
 from gearjax.runs.run import Run
 from gearjax.runs.stored import StoredModel
 from gearjax.runtime import tracing
 from gearjax.training import ensemble
-from gearjax.training.ensemble import Inferred
+from gearjax.training.ensemble import Inferred, Variables
 
 _MEMORY_FIX = "Stop other programs on it, or use the CPU with JAX_PLATFORMS=cpu."
 
@@ -163,6 +164,30 @@ class Model:
         """(seeds, windows, features) from the last hidden layer, with towers side by side."""
         outputs = self._outputs(*self._cutter.cut(source, **options)[:2])
         return np.concatenate([np.concatenate(x.features, -1)[self.seeds] for x in outputs], 1)
+
+    @property
+    def variables(self) -> Variables:
+        """A copy of Flax's "params" and "batch_stats", with a first axis for `self.seeds`."""
+        return jax.tree.map(lambda x: x[self.seeds], self._ensemble.variables)
+
+    def save(self, path: str | os.PathLike, *, seed: int | None = None) -> None:
+        """Writes `variables` as an Orbax checkpoint; for one `seed`, without their first axis.
+
+        Its custom metadata holds the classes, the sensors and the scalers of the inputs. It also
+        records the training's samples, so that `model.init_from` can keep them out of a test.
+        """
+        variables = self.variables
+        if seed is not None:
+            place = self.seeds.index(*self._chosen(seed))
+            variables = jax.tree.map(lambda x: x[place], variables)
+        about: dict[str, Any] = dict(
+            classes=self.classes,
+            sensors=[self.sensors[x] for x in self._ensemble.preprocess.sensors],
+            scalers=jax.tree.map(np.ndarray.tolist, self._ensemble.scalers._asdict()),
+        )
+        if (seen := self._stored.folder.seen()) is not None:
+            about["seen"] = seen.tolist()
+        checkpoints.save(Path(path), variables, about)
 
     def _refuse_edits(self) -> None:
         """A notebook can edit a plug-in after the model was loaded, so each use checks again."""

@@ -4,7 +4,7 @@ files -> recordings -> folds -> inputs -> fit -> evaluate -> store -> report
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -83,10 +83,14 @@ def run(
         if cluster.leads():
             stack.enter_context(directories.claim(directory, manifest))
         cluster.wait_for_all_hosts()
-        if work.candidates().entries:
-            work = _tuned(work, directory, console, manifest)
-        stored = SummarisedRun(directory)
-        worker, early = Worker(work, stored, console, manifest.environment), None
+        worker_for = partial(Worker, console=console, environment=manifest.environment)
+        *earlier, last = work.stages()
+        for stage in earlier:
+            stage = _ready(stage, directory, manifest, worker_for)
+            worker_for(stage, Run(directory)).carry_out()
+            cluster.wait_for_all_hosts()
+        last, stored = _ready(last, directory, manifest, worker_for), SummarisedRun(directory)
+        worker, early = worker_for(last, stored), None
         if report and cluster.leads() and (trial := _featured_trial(work, stored)):
             start = stack.enter_context(devices.background())
             early = figure_data.EarlyFigures(start, stored, stored.reference, trial)
@@ -107,9 +111,15 @@ def dry_run(study: Settings) -> None:
     _show_data(work, console)
 
 
-def _tuned(work: plan.Plan, directory: Path, console: Console, manifest: Manifest) -> plan.Plan:
-    """Validates the candidates of `tune.grid`, and records each variant with its winner."""
-    Worker(work.candidates(), Run(directory), console, manifest.environment).carry_out()
+def _ready(
+    work: plan.Plan, directory: Path, manifest: Manifest, worker_for: Callable[..., Worker]
+) -> plan.Plan:
+    """Loads a stage's first weights, validates its candidates of `tune.grid`, and records each
+    variant with its winner."""
+    work = work.started(Run(directory))
+    if not work.candidates().entries:
+        return work
+    worker_for(work.candidates(), Run(directory)).carry_out()
     cluster.wait_for_all_hosts()
     chosen = Run(directory).candidates.query("chosen")[["variant", "fold", "candidate"]]
     work = work.tuned(chosen.itertuples(index=False, name=None))
@@ -127,6 +137,11 @@ def _show_data(work: plan.Plan, console: Console) -> None:
             console.say("\n".join(summary.overview(own.dataset, data.dataset, data.fold)))
         sizes = summary.sizes(data.dataset, data.fold, own.window)
         console.say(f"{data.fold.name}, {own.split} split, windows of {own.window}: {sizes}")
+    for variant, trial in {x.variant: work.trials[x.trial] for x in work.entries}.items():
+        if start := trial.start:
+            parts = dict.fromkeys(x.name.partition("/")[0] for x in trial.layers if x.parameters)
+            new = ", ".join(x for x in parts if x not in start.parts)
+            console.say(f"{variant} starts from {start.name}" + (new and f", with a new {new}"))
 
 
 def _featured_trial(work: plan.Plan, stored: Run) -> Trial | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from flax.traverse_util import flatten_dict
 
 from gearjax.config import dotted, plugins, sweep
 from gearjax.config.sections import Data, Settings
@@ -16,10 +17,13 @@ from gearjax.errors import InputError, suggest
 from gearjax.evaluation import heads, tests
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.tests import Test
-from gearjax.experiment import templates, widths
+from gearjax.experiment import starts, templates, widths
 from gearjax.inputs.windows import FoldData
+from gearjax.models import layer_table
+from gearjax.models.network import is_within
 from gearjax.runs import fingerprints, identity
 from gearjax.runs.records import Entry
+from gearjax.runs.run import Run
 from gearjax.runtime import devices, limits, tracing
 from gearjax.training import discriminant, methods
 from gearjax.training.trial import Trial
@@ -50,6 +54,21 @@ class Plan:
         keys = set(chosen)
         kept = [x for x in self.entries if x.key in keys or not x.candidate]
         return self._of([self.winners.get(x.key, x) for x in kept])
+
+    def stages(self) -> list["Plan"]:
+        """Its parts in the order of training: a variant comes after any that it starts from."""
+        stage_of = dict.fromkeys(self.variants, 0)
+        for entry in self.entries:
+            if start := self.trials[entry.trial].start:
+                stage_of[entry.variant] = max(stage_of[entry.variant], start.stage)
+        return [
+            self._of([x for x in self.entries if stage_of[x.variant] == stage])
+            for stage in sorted(set(stage_of.values()))
+        ]
+
+    def started(self, run: Run) -> "Plan":
+        """With the first weights that its trials take from the run's earlier stages."""
+        return replace(self, trials={key: starts.loaded(x, run) for key, x in self.trials.items()})
 
     @property
     def variants(self) -> list[str]:
@@ -181,7 +200,10 @@ def _entry(plan: Plan, variant: str, trial: Trial, data: str) -> Entry:
     settings, fold = trial.settings, trial.data.fold
     _check_target(trial)
     _check_memory(trial)
-    digest = identity.of_trial(settings, fold.name, data, (*fold.decisions, *_machines(trial)))
+    trial = _with_start(trial, plan)
+    _check_frozen(trial)
+    decisions = (*fold.decisions, *_machines(trial), *([trial.start.digest] if trial.start else []))
+    digest = identity.of_trial(settings, fold.name, data, decisions)
     plan.trials.setdefault(digest, trial)
     _check_code(trial)
 
@@ -209,6 +231,47 @@ def _entry(plan: Plan, variant: str, trial: Trial, data: str) -> Entry:
         tests=by_name,
         settings=settings,
     )
+
+
+def _with_start(trial: Trial, plan: Plan) -> Trial:
+    named = trial.settings.model.init_from, trial.settings.model.init_variant
+    # The variants of a sweep share one reading of their start, and one search of the test set.
+    start = trial.data.keep(
+        ("start", *named), lambda: starts.find(trial, plan.entries, plan.trials)
+    )
+    if not start:
+        return trial
+    wanted = layer_table.variable_shapes(trial.network, *trial.preprocess.shapes())
+    start = start.fitted_to(wanted, trial.fold.classes)
+    if start.seeds and start.seeds < trial.settings.seeds:
+        raise InputError(
+            f"Each seed starts from its own weights, but seeds is {trial.settings.seeds} and "
+            f"{start.name} has {start.seeds}. Train more there, lower seeds, or start all from "
+            "the checkpoint of model.save(path, seed=0)."
+        )
+    return replace(trial, start=start)
+
+
+def _check_frozen(trial: Trial) -> None:
+    shapes = layer_table.variable_shapes(trial.network, *trial.preprocess.shapes())
+    names, paths = trial.settings.train.freeze, list(flatten_dict(shapes["params"], sep="/"))
+    for name in names:
+        parts = {x.partition("/")[0] for x in paths if is_within(x, [name])}
+        if not parts:
+            layers = [x.name for x in trial.layers if x.parameters]
+            raise InputError(
+                f"train.freeze names {name}, which has no weights in this model. "
+                f"{suggest(name, dict.fromkeys([*shapes['params'], *layers]))}"
+            )
+        if trial.start and (new := sorted(parts - set(trial.start.parts))):
+            raise InputError(
+                f"train.freeze names {name}, but {trial.start.name} has no weights that fit "
+                f"{new[0]}, so it would stay random. Leave it out."
+            )
+    if names and all(is_within(x, names) for x in paths):
+        raise InputError(
+            "train.freeze names every weight, so none would learn. Leave one part out."
+        )
 
 
 def _machines(trial: Trial) -> list[str]:

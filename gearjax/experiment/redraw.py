@@ -36,18 +36,22 @@ def redraw(
     with directories.locked(run.directory):
         for name in variants:
             try:
-                _exhibit(firsts[name], recordings)
+                _exhibit(run, firsts[name], recordings)
             except InputError as error:
                 logging.getLogger(__name__).warning("%s gets no t-SNE map. %s", name, error)
         page.write(run, variants)
         spreadsheets.write(run)
 
 
-def _exhibit(model: StoredModel, recordings: Sequence[Recording] | None) -> None:
+def _exhibit(run: Run, model: StoredModel, recordings: Sequence[Recording] | None) -> None:
     entry = model.entry
     if model.folder.exhibits.exists():
         return
-    work = plan.make({entry.variant: entry.settings}, recordings)
+    needed, own = {entry.variant: entry.settings}, entry.settings.model
+    while (name := own.init_variant) and not own.init_from:  # the variants that it starts from
+        earlier = next(x.settings for x in run.entries if x.variant == name)
+        needed, own = {name: earlier} | needed, earlier.model
+    work = plan.make(needed, recordings)
     if entry.trial not in work.trials:
         raise InputError("The recordings are not those that it was trained on. Restore them.")
     if (ensemble := model.ensemble()).places:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gearjax.evaluation.evaluate import evaluate, fit_head, validate
+from gearjax.experiment import starts
 from gearjax.experiment.plan import Plan
 from gearjax.runs import fingerprints
 from gearjax.runs.blocks import Block
@@ -46,7 +47,7 @@ def refuse_edits(run: Run, plan: Plan) -> None:
                 by_program[entry.data, trial.program].append(model)
 
     for models in by_program.values():
-        _replay_training(models[0], plan.trials[models[0].entry.trial])
+        _replay_training(models[0], starts.loaded(plan.trials[models[0].entry.trial], run))
         scored: set[tuple[str, str]] = set()
         for model in models:
             entry, trial = model.entry, plan.trials[model.entry.trial]

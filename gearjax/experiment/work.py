@@ -81,6 +81,7 @@ class Worker:
         for trial, folder, entries in self._trials():
             if cluster.leads():
                 folder.describe(Card.of(trial), Tested.of(trial.fold.test))
+                folder.save_seen(trial)
             for entry in entries:
                 if self.run.model(entry).is_finished and not entry.candidate:
                     self.console.say(f"{entry.variant}, {entry.fold}: already finished")

@@ -13,7 +13,7 @@ transpositions cancel when the program is compiled.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -82,6 +82,7 @@ class Network(nn.Module):
         present: Array | None = None,
         train: bool = False,
         dropout_rate: ArrayLike = 0.0,
+        frozen: Sequence[str] = (),
     ) -> Outputs:
         """Classifies a batch.
 
@@ -90,17 +91,22 @@ class Network(nn.Module):
             present: (batch, sensors), False where a sensor is silent.
             train: whether dropout and BatchNorm are in training mode.
             dropout_rate: of the features that go into the dense layer.
+            frozen: names of the parts that run as in a test, even with `train`.
         """
+
+        def trains(part: str) -> bool:
+            return train and not is_within(part, frozen)
+
         present = jnp.ones((len(views[0]), self.sensor_count), bool) if present is None else present
         encoded = [
-            self._apply(branch.encoder, f"encoder_{number}", branch.stack(views), train)
+            self._apply(branch.encoder, f"encoder_{number}", branch.stack(views), trains)
             for number, branch in enumerate(self.branches)
         ]
 
         joined, features, logits, weights = [], [], [], []
         for tower in range(1 + max(branch.tower for branch in self.branches)):
-            x, by_sensor = self._fuse(tower, encoded, present, train)
-            x = _side_by_side([self._apply(self.temporal, f"temporal_{tower}", x, train)])
+            x, by_sensor = self._fuse(tower, encoded, present, trains(f"fusion_{tower}"))
+            x = _side_by_side([self._apply(self.temporal, f"temporal_{tower}", x, trains)])
             joined.append(x)
             if train:
                 x = dropout(self.make_rng("dropout"), x, dropout_rate)
@@ -121,7 +127,7 @@ class Network(nn.Module):
             stages["dense layer"] = _side_by_side(features)
         by_tower = None if weights[0] is None else jnp.stack(weights, 1)
         outputs = Outputs(jnp.stack(logits, 1), tuple(features), stages, by_tower)
-        return self._voted(outputs, train) if self.vote and len(logits) > 1 else outputs
+        return self._voted(outputs, trains("vote")) if self.vote and len(logits) > 1 else outputs
 
     def _voted(self, outputs: Outputs, train: bool) -> Outputs:
         """Joins the towers' log-probabilities, as one tower's outputs.
@@ -139,8 +145,10 @@ class Network(nn.Module):
         features = (_side_by_side(outputs.features),)
         return Outputs(joined[:, None], features, outputs.stages, by_sensor, outputs.logits)
 
-    def _apply(self, template: nn.Module | None, name: str, x: Array, train: bool) -> Array:
-        return x if template is None else call_fast(template.copy(name=name), x, train)
+    def _apply(
+        self, template: nn.Module | None, name: str, x: Array, trains: Callable[[str], bool]
+    ) -> Array:
+        return x if template is None else call_fast(template.copy(name=name), x, trains(name))
 
     def _fuse(
         self, tower: int, encoded: list[Array], present: Array, train: bool
@@ -191,6 +199,16 @@ class Discriminant(nn.Module):
         )
         case = jnp.where(present.all(1), 0, 1 + present.argmin(1)) % cases
         return jnp.take_along_axis(scores, case[:, None, None], 1)[:, 0]
+
+
+def is_within(path: str, names: Sequence[str]) -> bool:
+    """Whether a path such as "encoder_0/Conv_1/bias" lies in one of the named parts or layers.
+
+    A part's name without its number stands for that part in every branch or tower.
+    """
+    part, slash, rest = path.partition("/")
+    spellings = f"{path}/", f"{part.rpartition('_')[0]}{slash}{rest}/"
+    return any(x.startswith(f"{name}/") for x in spellings for name in names)
 
 
 def dropout(key: Array, x: Array, rate: ArrayLike) -> Array:

@@ -169,6 +169,15 @@ class TrialFolder:
         if not (self.is_begun and (self.path / "card.json").exists()):
             files.write_text(self.path / "card.json", card.model_dump_json(indent=1))
 
+    def seen(self) -> np.ndarray | None:
+        """The samples that its weights have seen, as `data.seen` records them, if that is known."""
+        path = self.path / "seen.npz"
+        return files.load_tree(path, _FIX)["hashes"] if path.exists() else None
+
+    def save_seen(self, trial: Trial) -> None:
+        if not (self.is_begun and (self.path / "seen.npz").exists()):
+            files.save_tree(self.path / "seen.npz", dict(hashes=trial.seen))
+
     def code(self) -> Code | None:
         path = self.path / "code.json"
         with blaming(f"{path} is damaged", _FIX):

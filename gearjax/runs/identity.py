@@ -9,7 +9,8 @@ from gearjax.config import dotted
 from gearjax.config.plugins import Part
 from gearjax.config.sections import RULES, Data, Settings
 
-# A run directory may be asked for more of these, or for other values. Data is known by content.
+# A run directory may be asked for more of these, or for other values. Data and first weights are
+# known by their content.
 FREE_KEYS = (
     "seeds",
     "reference",
@@ -23,6 +24,8 @@ FREE_KEYS = (
     "data.decimal",
     "data.encoding",
     "data.min_sensors",
+    "model.init_from",
+    "model.init_variant",
     "train.seed_group",
 )
 _NOT_TRAINING = (*FREE_KEYS, "name", "tune.", "match_parameters", "svc.", "model.classifier")

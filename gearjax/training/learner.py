@@ -42,6 +42,7 @@ class Member(NamedTuple):
 
     seed: ArrayLike
     hyper: Hyper
+    start: Variables | None = None  # trained weights, for those parts that are not drawn anew
 
     def key(self, stream: ArrayLike) -> jax.Array:
         """The random key of the first weights for `stream` 0, or of that epoch, counted from 1."""

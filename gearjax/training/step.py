@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax.core import DenyList
+from flax.traverse_util import path_aware_map
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from gearjax.config.sections import Train
 from gearjax.models import layer_table
-from gearjax.models.network import LOSSES, Network, Outputs
+from gearjax.models.network import LOSSES, Network, Outputs, is_within
 from gearjax.runtime import devices
 from gearjax.training import ensemble, methods
 from gearjax.training.learner import Hyper, Member, Variables, epoch_windows
@@ -59,13 +60,21 @@ class Draw(NamedTuple):
 @partial(jax.jit, static_argnums=0)
 def initialise(recipe: Recipe, member: Member) -> State:
     """Draws the first weights of the network and of the training method."""
-    network, key, views = recipe.network, member.key(0), recipe.views
-    variables = layer_table.first_variables(network, key, *views)
+    key = member.key(0)
+    variables = layer_table.first_variables(recipe.network, key, *recipe.views)
+    features = ensemble.output_shapes(recipe.network, *recipe.views).features
+    return first_state(recipe, member, key, variables, features)
 
-    features = ensemble.output_shapes(network, *views).features
+
+def first_state(
+    recipe: Recipe, member: Member, key: Array, variables: Variables, features: tuple
+) -> State:
+    """From freshly drawn `variables`, and each tower's (batch, features) or their shapes."""
+    start = member.start or {}
+    variables = {name: parts | start.get(name, {}) for name, parts in variables.items()}
     sizes = Sizes(
         tuple(x.shape[1] for x in features),
-        network.classes,
+        recipe.network.classes,
         recipe.conditions,
         has_statistics=len(variables) > 1,
         learns_features=len(variables["params"]) > len(features),
@@ -168,9 +177,15 @@ def make_optimizer(train: Train, hyper: Hyper, windows: int) -> optax.GradientTr
         # This is the decay of the Keras version that the papers used.
         return hyper.learning_rate * shape / (1 + hyper.decay * step)
 
-    if train.optimizer.takes("weight_decay"):
-        return train.optimizer.call(rate, weight_decay=hyper.weight_decay)
-    return train.optimizer.call(rate)
+    def role(path: tuple, _: Array) -> str:
+        return "frozen" if is_within("/".join(path), train.freeze) else "learnt"
+
+    decay = dict(weight_decay=hyper.weight_decay) if train.optimizer.takes("weight_decay") else {}
+    optimizer = train.optimizer.call(rate, **decay)
+    if train.freeze:  # the compiler then drops the gradients that nothing reads
+        each = dict(learnt=optimizer, frozen=optax.set_to_zero())
+        return optax.partition(each, lambda trained: (path_aware_map(role, trained[0]), "learnt"))
+    return optimizer
 
 
 class _Forward:
@@ -197,6 +212,7 @@ class _Forward:
             batch.present,
             train=True,
             dropout_rate=self._hyper.dropout,
+            frozen=self._recipe.train.freeze,
             rngs={"dropout": self._key},
             mutable=DenyList("params"),
         )

@@ -10,6 +10,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr
 
 from gearjax.config.sections import Settings
+from gearjax.data import seen
 from gearjax.data.splits import Fold, Windows
 from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
@@ -23,6 +24,7 @@ from gearjax.training.descent import GradientDescent
 from gearjax.training.discriminant import ClosedForm
 from gearjax.training.learner import Hyper, Learner, Member
 from gearjax.training.sources import Prepared, Source, Sources
+from gearjax.training.start import Start
 
 # Bytes that a training would write if no operation were fused. Both stand for some seconds of work.
 _LONG_ON_A_CPU, _LONG = 4e9, 5e13
@@ -32,6 +34,7 @@ _LONG_ON_A_CPU, _LONG = 4e9, 5e13
 class Trial:
     settings: Settings
     data: FoldData
+    start: Start | None = None
 
     @property
     def fold(self) -> Fold:
@@ -57,7 +60,8 @@ class Trial:
         return GradientDescent.of(*parts, len(self.fold.train), len(self.data.conditions))
 
     def member(self, seed: int) -> Member:
-        return Member(np.int32(seed), Hyper.of(self.settings))
+        start = self.start.of_seed(seed) if self.start else None
+        return Member(np.int32(seed), Hyper.of(self.settings), start)
 
     @property
     def layers(self) -> tuple[layer_table.Layer, ...]:
@@ -73,6 +77,17 @@ class Trial:
         return bool(self.fold.target) and self.settings.train.method.name != "supervised"
 
     @property
+    def seen(self) -> np.ndarray:
+        """The samples that it or its start learns from or validates on, as `seen` records them."""
+        parts = self.fold.train, self.fold.validation, self.fold.target if self.adapts else None
+        blocks = [block for part in parts if part for block in part.blocks()]
+        own = self.data.keep(
+            ("seen", self.adapts),
+            lambda: seen.record(self.data.dataset.recordings, blocks, self.data.window),
+        )
+        return np.union1d(own, self.start.seen) if self.start else own
+
+    @property
     def state_bytes(self) -> int:
         """What one seed holds: its weights, Adam's two moments, and the next value of each."""
         return 4 * 6 * self.parameters
@@ -83,14 +98,15 @@ class Trial:
         augment, group = self.settings.augment, self.settings.train.seed_group
         # A model that denoises has its perturbed windows made beforehand, for one set of strengths.
         fixed = augment if self.preprocess.rank else (augment.active, augment.crop)
-        return self.preprocess, self.learner, fixed, group
+        return self.preprocess, self.learner, fixed, group, self.start and self.start.parts
 
     @cached_property
     def traced(self) -> list[ClosedJaxpr]:
         """One seed's training and inference, as JAX traces them from the shapes of the data."""
         fix = "A plug-in must also run with train=True, and have a gradient."
+        member = Member(np.int32(0), Hyper.of(self.settings))  # its start may not be trained yet
         with blaming("The training cannot be traced", fix):
-            programs = self.learner.trace(self.member(0), self.source_shapes())
+            programs = self.learner.trace(member, self.source_shapes())
         return [*(x.jaxpr for x in programs), *ensemble.traced(self.network, self.preprocess)]
 
     @property
