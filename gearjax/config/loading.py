@@ -40,9 +40,11 @@ def load_config(spec: str | Path, dataset: str | None = None) -> ConfigDict:
             stored = json.loads((directory / MANIFEST).read_text("utf-8"))
             config = paths.restored(stored, directory)["config"]
         return _nested(dotted.flatten(dotted.checked(config)))
-    match = re.fullmatch(r"(.*?\.py)(?::(.*))?|([^:]*):?(.*)", str(spec))
-    assert match
-    path, dataset = _config_file(match[1] or match[3]), dataset or match[2] or match[4]
+    # A file's path may hold a colon, and so may what follows a bundled study's name.
+    name, _, after = str(spec).partition(":")
+    if name not in _studies() and (match := re.fullmatch(r"(.*?\.py)(?::(.*))?", str(spec))):
+        name, after = match.groups()
+    path, dataset = _config_file(name), dataset or after
     # As for a script, so that a config's plug-ins may lie beside it.
     if (beside := str(path.parent.resolve())) not in sys.path and path.parent != _bundled():
         sys.path.append(beside)

@@ -12,6 +12,7 @@ from gearjax.data.recording import Recording, key
 from gearjax.errors import InputError
 
 SPEED_POINTS = 33  # evenly spaced over a window, from its first sample to its last
+_FEWEST_TURNS = 3  # in a window of a model that reads orders
 
 
 class Context(NamedTuple):
@@ -54,6 +55,13 @@ class Needs(NamedTuple):
                     f"{recording.name} has no {'speed' if recording.sample_rate else 'rate'}, and "
                     f"the model reads it in turns of the shaft. {machines.HOW_TO_GIVE_SPEED} It "
                     "needs the sampling rate too."
+                )
+            turns = np.max(recording.speed) * length / recording.sample_rate
+            if self.orders and turns < _FEWEST_TURNS:
+                raise InputError(
+                    f"A window holds {turns:.2g} turns of the shaft of {recording.name}, which "
+                    f"cannot tell one order from another. Train with a longer data.window or a "
+                    "lower data.resample_to, for ten turns or more. Speeds are in Hz."
                 )
             context.speed[:] = machines.at(recording.speed, shares) / recording.sample_rate
         if missing := [name for name in self.orders if name not in recording.orders]:

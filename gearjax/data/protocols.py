@@ -173,9 +173,8 @@ class Protocols:
         def fold(machine: str) -> Fold:
             seen = [self._where(part, lambda x: x.machine_name != machine) for part in learnt]
             unseen = self._where(whole, lambda x: x.machine_name == machine)
-            made = self._fold("unseen_machine", [*seen, unseen])
-            members = f"tests {[block.recording for block in unseen]}"
-            return replace(made, name=f"unseen_machine {machine}", decisions=(members,))
+            made = self._fold(f"unseen_machine {machine}", [*seen, unseen])
+            return replace(made, decisions=(f"tests {[x.recording for x in unseen]}",))
 
         return [self._checked(fold(machine)) for machine in machines]
 

@@ -36,6 +36,8 @@ class Cut(NamedTuple):
     rate_assumed: bool
     lost: tuple[int, ...] = ()  # the sensors that are dead or missing; their samples are zero
     told: Circumstances = Circumstances()
+    speed: float | np.ndarray | None = None  # as in `Recording`
+    orders: Mapping[str, float] = {}
 
 
 @dataclass(frozen=True)
@@ -135,8 +137,8 @@ class Cutter:
         brought = replace(recording, signal=signal, sample_rate=card.sample_rate)
         known = self.steps.needs.of(brought, window * np.arange(count), self.steps.length)
         is_assumed = not options.sample_rate and (rate != stated or timed is not channels)
-        about = Circumstances.of(recording)
-        return Cut(windows, known, tuple(names), rate, is_assumed, lost, about)
+        about = Circumstances.of(recording), recording.speed, recording.orders
+        return Cut(windows, known, tuple(names), rate, is_assumed, lost, *about)
 
     def _with_the_runs_columns(
         self, options: ReadOptions, channels: Channels, told: dict[str, Any]
@@ -228,7 +230,7 @@ class Cutter:
         about = Recording(windows[0], "", name=_ARRAY, side=side, **told)
         known = self.steps.needs.of_windows(len(windows), side, about.speed, about.orders, own)
         parts = card.sensors, own, bool(own and not rate), lost, Circumstances.of(about)
-        return Cut(windows, jax.device_get(known), *parts)
+        return Cut(windows, jax.device_get(known), *parts, about.speed, about.orders)
 
     def _matching(self, channels: Channels) -> Sensors:
         """The channels that are the run's sensors: by name or, without names, by position."""

@@ -1,6 +1,7 @@
 """The evidence behind a verdict: over time, over frequency, and by sensor."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,10 @@ import numpy as np
 from scipy import fft
 from scipy.special import softmax
 
+from gearjax import signal
+from gearjax.data import machines
 from gearjax.data.transfer import HEALTHY_NAMES
+from gearjax.diagnosis.cutting import Cut
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.evaluation import profiles
 from gearjax.evaluation.novelty import Finding, Reference
@@ -16,6 +20,7 @@ from gearjax.evaluation.novelty import Finding, Reference
 _BANDS = 32
 _PROBED_WINDOWS = 16  # each goes through the model once for every band and sensor
 _STRETCH_WINDOWS, _MOST_STRETCHES = 16, 60
+_TURNS, _MOST_PIECES, _BINS = 32, 8, 1024  # of the spectrum in orders, which is a mean of pieces
 
 
 class Timeline(NamedTuple):
@@ -44,6 +49,35 @@ class Drivers(NamedTuple):
     weights: np.ndarray  # (sensors, bands), in equal bands up to half the sampling rate
 
 
+class OrderSpectra(NamedTuple):
+    """Each sensor's envelope spectrum in turns of the shaft, in its most telling band."""
+
+    orders: np.ndarray  # (bins,)
+    depth: np.ndarray  # (sensors, bins): the envelope's swing as a share of its mean
+    named: Mapping[str, float]  # the machine's own orders
+
+    @classmethod
+    def of(cls, cut: Cut, sensors: tuple[int, ...], rate: float | None) -> "OrderSpectra | None":
+        """None unless the speed is known. `rate` is that of the windows, in Hz."""
+        if cut.speed is None or not rate:
+            return None
+        samples = np.concatenate(cut.windows[:, sensors], -1)
+        length = min(samples.shape[1], 2 ** math.ceil(math.log2(_TURNS * rate / cut.told.speed)))
+        starts = length * profiles.spaced(samples.shape[1] // length, _MOST_PIECES)
+        pieces = np.stack([samples[:, start : start + length] for start in starts])
+        envelopes = signal.band_envelopes(pieces - pieces.mean(-1, keepdims=True))
+        times = starts[:, None] + np.linspace(0, length, envelopes.shape[-1])
+        speed = machines.at(cut.speed, times / samples.shape[1]) / rate * length / times.shape[1]
+        highest = min(3.3 * max([3, *cut.orders.values()]), 0.5 / speed.mean())
+        each = signal.order_spectrum(envelopes, speed[:, None, None], highest=highest, bins=_BINS)
+        depths = np.sqrt(np.mean(np.square(each), 0))  # (sensors, bands, bins)
+        orders = np.arange(_BINS) * highest / _BINS
+        near = [np.abs(orders / x - 1) < 0.02 for x in cut.orders.values() if x < highest]
+        watched = np.any(near, 0) if np.any(near) else orders > 0.5
+        clearest = (depths[..., watched].max(-1) / (np.median(depths, -1) + 1e-9)).argmax(1)
+        return cls(orders, depths[np.arange(len(depths)), clearest], cut.orders)
+
+
 class Explanation(NamedTuple):
     diagnosis: Diagnosis
     sensors: list[str]  # those that the model takes
@@ -52,6 +86,7 @@ class Explanation(NamedTuple):
     timeline: Timeline
     spectra: Spectra
     drivers: Drivers
+    in_orders: OrderSpectra | None = None
 
 
 @dataclass(frozen=True)

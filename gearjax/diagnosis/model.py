@@ -1,5 +1,6 @@
 """All seeds of a stored model, deciding together."""
 
+import functools
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -18,12 +19,12 @@ from gearjax.data.recording import Sensors
 from gearjax.data.transfer import HEALTHY_NAMES
 from gearjax.diagnosis import verdict
 from gearjax.diagnosis.cutting import Cut, Cutter, Source
-from gearjax.diagnosis.explanation import Evidence, Explanation
+from gearjax.diagnosis.explanation import Evidence, Explanation, OrderSpectra
 from gearjax.diagnosis.missing_sensors import MissingSensors
 from gearjax.diagnosis.pure import Pure
 from gearjax.diagnosis.verdict import Diagnosis
 from gearjax.errors import InputError, device_memory, suggest
-from gearjax.evaluation import heads, profiles
+from gearjax.evaluation import circumstances, drift, heads, profiles
 from gearjax.evaluation.novelty import Finding, Reference
 from gearjax.evaluation.profiles import Profile
 from gearjax.inputs.preprocess import CHUNK
@@ -68,6 +69,9 @@ class Model:
         missing = MissingSensors(card, self._ensemble.preprocess.sensors, dropped)
         self._cutter = Cutter(card, settings.data, self._ensemble.preprocess, missing)
         self._reference = stored.folder.reference()
+        self._lowest_snr_db = drift.lowest_snr_db(settings.augment)
+        # Adjusting takes a while, and one verdict asks for the result several times.
+        self._adjusted = functools.lru_cache(8)(self._adjust)
         self._pure = Pure(card, self._ensemble, self._classifier, self._refuse_edited_trace)
         self._validated = _validated(stored)
         self._temperatures: dict[tuple[int, ...], float | None] = {}
@@ -89,7 +93,7 @@ class Model:
         `options` are those of `gearjax.read`, such as `layout`, `speed_column` and `orders`, and:
 
         - `speed`: of the shaft in Hz; one number, or several that span the recording evenly.
-        - `condition`: the name of the operating condition.
+        - `condition`, `machine`: their names, so that the verdict can tell if they are untrained.
         - `side`: by name, the values of the side inputs that the source does not hold.
         """
         seeds = self._chosen(seed)
@@ -127,7 +131,8 @@ class Model:
         )
         names = [cut.sensors[index] for index in taken]
         found = evidence.timeline(self._logits(scores, seeds)), *evidence.comparison()
-        return Explanation(evidence.diagnosis, names, self.sample_rate, self.window, *found)
+        in_orders = OrderSpectra.of(cut, taken, self.sample_rate)
+        return Explanation(diagnosis, names, self.sample_rate, self.window, *found, in_orders)
 
     def apply(
         self,
@@ -230,9 +235,11 @@ class Model:
             reason = words.reason(finding, reference, nearest, decided)
             label = unknown
         lost = tuple(cut.sensors[x] for x in self._ensemble.preprocess.sensors if x in cut.lost)
-        if lost:
-            without = f"diagnosed without sensor {lost[0]}, which is dead or missing"
-            reason = f"{without}; {reason}" if reason else without
+        suited = self._adjusted(cut.told)
+        remarks = [f"diagnosed without sensor {x}, which is dead or missing" for x in lost[:1]]
+        reason = "; ".join(filter(None, [*remarks, suited and suited.note, reason])) or None
+        untrained = suited.untrained if suited else None
+        is_unchecked = untrained == "machine" and label == nearest
         stretch = finding and finding.stretch
         diagnosis = Diagnosis(
             label=label,
@@ -244,12 +251,13 @@ class Model:
             rate_assumed=cut.rate_assumed,
             nearest=nearest,
             reason=reason,
-            novelty=finding.novelty if finding else None,
+            novelty=finding.novelty if finding and not is_unchecked else None,
             probabilities=dict(zip(self.classes, probabilities.tolist(), strict=True)),
-            calibrated=self._temperature(seeds) is not None and not lost,
+            calibrated=self._temperature(seeds) is not None and not (lost or untrained),
             silent_windows=int((~voting).sum()),
             lost_sensors=lost,
             stretch=(stretch.start, stretch.stop) if stretch else None,
+            untrained=untrained,
         )
         return diagnosis, finding
 
@@ -257,7 +265,12 @@ class Model:
         """The model's sensors that the recording has, and the reference for those."""
         taken = np.array(self._ensemble.preprocess.sensors)
         alive = ~np.isin(taken, cut.lost)
-        return tuple(taken[alive].tolist()), self._reference.of(alive) if self._reference else None
+        suited = self._adjusted(cut.told)
+        return tuple(taken[alive].tolist()), suited.reference.of(alive) if suited else None
+
+    def _adjust(self, told: circumstances.Circumstances) -> circumstances.Adjusted | None:
+        by_orders = self._ensemble.preprocess.reads_only_orders
+        return circumstances.adjusted(self._reference, told, by_orders) if self._reference else None
 
     def _profile(self, cut: Cut) -> Profile:
         return profiles.describe(cut.windows[:, self._heard(cut)[0]])
@@ -269,15 +282,16 @@ class Model:
         return audible if audible.any() else ~audible
 
     def _allowed(self, nearest: str) -> list[int]:
-        """The classes that a stretch may be of. A fault may begin in a healthy machine."""
-        named = enumerate(self.classes)
-        return [i for i, x in named if x == nearest or x.casefold() in HEALTHY_NAMES]
+        """The classes that a stretch may be of, `nearest` first. A fault may begin in health."""
+        healthy = [x for x in self.classes if x.casefold() in HEALTHY_NAMES]
+        return [self.classes.index(x) for x in (nearest, *healthy)]
 
     def _judged(self, cut: Cut, profile: Profile, nearest: str) -> Finding | None:
         """How novel the windows of the profile are; None if the run has no reference."""
         if not (reference := self._heard(cut)[1]):
             return None
-        return reference.judge(profile, self._cutter.is_native(cut), self._allowed(nearest))
+        is_native, allowed = self._cutter.is_native(cut), self._allowed(nearest)
+        return reference.judge(profile, is_native, allowed, self._lowest_snr_db)
 
     def _scores(self, windows: np.ndarray, context: Context, seeds: tuple[int, ...]) -> np.ndarray:
         """(windows, the head's scores)."""

@@ -37,7 +37,7 @@ class Diagnosis:
     lost_sensors: tuple[str, ...] = ()  # dead or missing, and done without
     # Where the verdict is "unknown" for a part only: its first window, and the one after its last.
     stretch: tuple[int, int] | None = None
-    untrained: str | None = None  # which speed, condition or machine the training did not have
+    untrained: str | None = None  # "speed", "condition" or "machine", if training lacked it
 
 
 def unknown_label(classes: Sequence[str]) -> str:

@@ -38,8 +38,8 @@ class Circumstances(NamedTuple):
 
 class Adjusted(NamedTuple):
     reference: Reference
-    note: str = ""  # says what is untrained
-    is_blind: bool = False  # whether it compares no spectrum at all
+    untrained: str | None = None  # "speed", "condition" or "machine"
+    note: str = ""  # the same in words, for the verdict's reason
 
 
 def adjusted(reference: Reference, told: Circumstances, by_orders: bool) -> Adjusted:
@@ -48,19 +48,20 @@ def adjusted(reference: Reference, told: Circumstances, by_orders: bool) -> Adju
         return Adjusted(reference)
     if by_orders and told.machine not in reference.machines:
         note = "the machine is untrained, so a fault at none of the model's orders would be missed"
-        return Adjusted(_blind(reference), note, is_blind=True)
+        return Adjusted(_blind(reference), "machine", note)
     low, high = reference.speeds * [[1 - 1.25 * SPEED_TOLERANCE], [1 + 1.25 * SPEED_TOLERANCE]]
     names = {name.casefold() for name in reference.condition.tolist()}
     is_comparable = np.isfinite([told.speed, *low]).all()
     if is_comparable and not ((low <= told.speed) & (told.speed <= high)).any():
-        note = f"the speed of {told.speed:.3g} Hz is untrained"
+        untrained, value = "speed", f"of {told.speed:.3g} Hz"
     elif told.condition and "" not in names and told.condition.casefold() not in names:
         if is_comparable and np.isfinite(machines.speed_named(told.condition)):
             return Adjusted(reference)  # it is only another name for a trained speed
-        note = f"the condition {told.condition} is untrained"
+        untrained, value = "condition", told.condition
     else:
         return Adjusted(reference)
-    return Adjusted(_across_conditions(reference, told.speed), note)
+    note = f"the {untrained} {value} is untrained"
+    return Adjusted(_across_conditions(reference, told.speed), untrained, note)
 
 
 def settings(conditions: Sequence, speeds: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ SPEED_TOLERANCE = 0.02
 USUAL_SNR_DB = 20  # noise this faint is allowed even if training added none
 _FACTORS = 1 + np.linspace(-SPEED_TOLERANCE, SPEED_TOLERANCE, 9)
 _FAINTEST_SNR_DB, _COARSE_STEP_DB = 44, 4
+_RIPPLE_DB = 3
 
 
 class Drifted(NamedTuple):
@@ -58,8 +59,11 @@ def towards(
     power = np.take_along_axis(powers, speeds[None, None, :, None], 0)[0]
     fine = snr_db + np.arange(1 - _COARSE_STEP_DB, _COARSE_STEP_DB)[:, None, None]
     found = _with_noise(power, best_noise(power, fine.clip(loudest)))
-    # The top of the band may be weaker than in training, since recorders filter it differently.
-    found.shape[..., top:] = np.minimum(found.shape, target)[..., top:]
+    # A filter may take more from the top of the band than in training. Its loss hardly shrinks
+    # as the frequency rises, unlike that of a missing line.
+    loss = np.flip(found.shape - target, -1)[..., : shapes.shape[-1] - top].clip(0)
+    by_filter = loss.clip(max=np.minimum.accumulate(loss, -1) + _RIPPLE_DB)
+    found.shape[..., top:] -= np.flip(by_filter, -1)
     return found
 
 

@@ -279,7 +279,10 @@ def _machines(trial: Trial) -> list[str]:
     needs, first = trial.preprocess.needs, np.zeros(1, int)
     if not (needs.speed or needs.orders):
         return []
-    each = [needs.of(x, first, x.signal.shape[1]) for x in trial.data.dataset.recordings]
+    recordings = trial.data.dataset.recordings
+    for x in recordings:  # this also refuses windows of too few turns
+        needs.of(x, first, trial.preprocess.length)
+    each = [needs.of(x, first, x.signal.shape[1]) for x in recordings]
     return [identity.digest([f"{x:.4g}" for context in each for x in np.hstack(context).flat])]
 
 

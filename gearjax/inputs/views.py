@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from gearjax import signal
-from gearjax.signal.spectral import IMAGE_SIZE
+from gearjax.signal.spectral import IMAGE_SIZE, of_next_sensor
 
 _FLOOR = 1e-3  # windows arrive with unit variance over the training set
 
@@ -105,7 +105,7 @@ def signature(
         # Two sensors get the sum and the difference of the two parts, and so hold both.
         shared = pool(cross.real + cross.imag, widening=True)
         amplitude = jnp.sqrt(widening)
-        parts.append(coherence * shared / (amplitude * jnp.roll(amplitude, -1, -2)))
+        parts.append(coherence * shared / (amplitude * of_next_sensor(amplitude, x)))
     if impulses:
         measures = signal.impulsiveness(x, segment=min(64, x.shape[-1] // 4))
         parts += [impulses * each for each in measures]

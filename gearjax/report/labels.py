@@ -6,7 +6,9 @@ _READABLE = {
     r"lost_(.+)": r"\1 lost",
     r"noisy_(.+)": r"\1 noisy",
     r"sensor_(lost|noisy)": r"a sensor \1",
-    r"(few|unseen)_(shot|condition|size|fault|machine)": r"\1 \2",
+    r"(few|unseen)_(shot|condition|size|fault)": r"\1 \2",
+    r"unseen_machine": "unseen machine (mean)",
+    r"unseen_machine (.+)": r"unseen machine: \1",
     r"transfer": "transfer (mean)",
     r"transfer_healthy": "transfer, mostly healthy (mean)",
     r"transfer_healthy (.+)": r"transfer, mostly healthy, \1",
@@ -33,8 +35,8 @@ def number(value: float) -> str:
 
 
 def mean_of(test: str) -> str | None:
-    """For the test of one pair of conditions or of one failed sensor, the name of their mean."""
-    if match := re.fullmatch(r"(transfer\w*) .+", test):
+    """For the test of one machine, failed sensor or pair of conditions, the name of their mean."""
+    if match := re.fullmatch(r"(transfer\w*|unseen_machine) .+", test):
         return match[1]
     match = re.fullmatch(r"(lost|noisy)_.+", test)
     return f"sensor_{match[1]}" if match else None

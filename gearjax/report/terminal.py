@@ -8,7 +8,7 @@ import pandas as pd
 from gearjax.report import labels, tables, wording
 from gearjax.report.findings import Findings
 
-_WIDTH = 100  # characters
+_WIDTH, _WIDEST = 100, 120  # characters
 
 
 def lines(findings: Findings) -> Iterator[str]:
@@ -16,9 +16,13 @@ def lines(findings: Findings) -> Iterator[str]:
     notes = [*wording.finding(findings), wording.same_recordings(rows), wording.failures(rows)]
     yield from (textwrap.fill(note, _WIDTH) for note in notes if note)
     is_one = rows["variant"].nunique() == 1
-    table = _by_test(rows) if is_one else _by_variant(rows)
+    if is_one:  # there is room for the parts of its tests, such as each machine
+        rows = findings.summary
+    table = _by_test(rows) if is_one else _by_variant(rows, _accuracy(rows))
+    if not is_one and len(table.to_string().partition("\n")[0]) > _WIDTH:
+        table = _by_variant(rows, _accuracy(rows).str.partition(" +-")[0])  # the means alone
     yield ""
-    yield table.rename_axis(index=None, columns=None).to_string(line_width=_WIDTH)
+    yield table.rename_axis(index=None, columns=None).to_string(line_width=_WIDEST)
 
 
 def _by_test(rows: pd.DataFrame) -> pd.DataFrame:
@@ -32,12 +36,12 @@ def _by_test(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).set_axis(rows["test"].map(labels.readable))
 
 
-def _by_variant(rows: pd.DataFrame) -> pd.DataFrame:
+def _by_variant(rows: pd.DataFrame, texts: pd.Series) -> pd.DataFrame:
     """Accuracies in %. Validation comes first, since a choice must rest on it."""
     names = rows["variant"].mask(
         rows.groupby("variant")["chosen"].transform("any"), lambda x: x + " *"
     )
-    own = rows.assign(variant=names, column=rows["test"].map(labels.readable), text=_accuracy(rows))
+    own = rows.assign(variant=names, column=rows["test"].map(labels.readable), text=texts)
     table = tables.pivot(own, ["variant"], "text").astype(object).fillna("")
     firsts = own.drop_duplicates("variant").set_index("variant")
     validation = tables.text(100 * firsts["validation_accuracy"], ".2f")

@@ -21,11 +21,14 @@ _LISTED_BANDS, _DRAWN_CLASSES = 5, 8
 def write(explanation: Explanation, title: str, path: Path) -> None:
     """One HTML file that holds its own figures."""
     diagnosis = explanation.diagnosis
-    lettering = fonts.choose({"class": diagnosis.probabilities, "sensor": explanation.sensors})
+    names = {"class": list(diagnosis.probabilities), "sensor": explanation.sensors}
+    names["order"] = list(explanation.in_orders.named if explanation.in_orders else ())
+    lettering = fonts.choose(names)
     with matplotlib.rc_context(style.RC | {"font.family": lettering.families}):
         timeline, spectra, drivers = (
             _png(draw(explanation, lettering.shown)) for draw in (_timeline, _spectra, _drivers)
         )
+        in_orders = explanation.in_orders and _png(_in_orders(explanation, lettering.shown))
     template = jinja2.Template(
         Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
     )
@@ -40,6 +43,7 @@ def write(explanation: Explanation, title: str, path: Path) -> None:
         timeline=timeline,
         spectra=spectra,
         drivers=drivers,
+        in_orders=in_orders,
     )
     files.write_text(path, page)
 
@@ -47,7 +51,9 @@ def write(explanation: Explanation, title: str, path: Path) -> None:
 def _timeline(explanation: Explanation, shown: Shown) -> Figure:
     (probabilities, edges, novelty), rate = explanation.timeline, explanation.sample_rate
     step = explanation.window / rate if rate else 1
-    figure, (top, bottom) = style.panels(["", ""], style.PAGE, 1.4, columns=1, sharex=True)
+    titles = [""] if explanation.diagnosis.novelty is None else ["", ""]
+    figure, axes = style.panels(titles, style.PAGE, 1.4, columns=1, sharex=True)
+    top = axes[0]
     names = list(explanation.diagnosis.probabilities)
     times = step * np.arange(len(probabilities) + 1)
     order = np.argsort(-np.nanmean(probabilities, 0))[:_DRAWN_CLASSES]
@@ -60,11 +66,12 @@ def _timeline(explanation: Explanation, shown: Shown) -> Figure:
         floor = upper
     top.legend(patches, [shown(names[x]) for x in likeliest], loc=2, bbox_to_anchor=(1, 1.08))
     top.set(ylim=(0, 1), xlim=times[[0, -1]], ylabel="Probability")
-    bottom.stairs(novelty, step * edges, baseline=None, color="black", linewidth=1.5)
-    bottom.axhline(1, color=style.colour(1), linestyle="--", label="unknown above")
-    bottom.legend(loc=2, bbox_to_anchor=(1, 1))
-    bottom.set(ylim=(0, 1.2 * np.nanmax([1, *novelty])), ylabel="Novelty")
-    bottom.set(xlabel="Time (s)" if rate else "Window")
+    for bottom in axes[1:]:
+        bottom.stairs(novelty, step * edges, baseline=None, color="black", linewidth=1.5)
+        bottom.axhline(1, color=style.colour(1), linestyle="--", label="unknown above")
+        bottom.legend(loc=2, bbox_to_anchor=(1, 1))
+        bottom.set(ylim=(0, 1.2 * np.nanmax([1, *novelty])), ylabel="Novelty")
+    axes[-1].set(xlabel="Time (s)" if rate else "Window")
     return figure
 
 
@@ -81,6 +88,25 @@ def _spectra(explanation: Explanation, shown: Shown) -> Figure:
     labels = ["this recording", shown(spectra.against)]
     figure.legend([own, usual], labels, loc="outside upper right", ncols=2)
     figure.supxlabel(_frequency_label(explanation), size="medium")
+    return figure
+
+
+def _in_orders(explanation: Explanation, shown: Shown) -> Figure:
+    assert explanation.in_orders
+    (orders, depths, named), sensors = explanation.in_orders, explanation.sensors
+    columns = 1 if len(sensors) <= 2 else 2
+    figure, axes = style.panels([*map(shown, sensors)], style.PAGE, 1.9, columns, sharex=True)
+    marks = {}
+    for axis, depth in zip(axes, depths, strict=True):
+        for number, (name, order) in enumerate(named.items()):
+            options = dict(color=style.colour(number + 1), linestyle="--", linewidth=0.8)
+            lines = [axis.axvline(harmonic * order, **options) for harmonic in (1, 2, 3)]
+            marks[f"{shown(name)} ({order:.4g})"] = lines[0]
+        axis.plot(orders, 100 * depth, color="black", linewidth=0.9)
+        axis.set(ylabel="Envelope swing (%)", xlim=(0, orders[-1]), ylim=(0, None))
+    if marks:
+        figure.legend(marks.values(), marks, loc="outside upper right", ncols=min(5, len(marks)))
+    figure.supxlabel("Order (events a turn of the shaft)", size="medium")
     return figure
 
 

@@ -20,8 +20,8 @@ _SAMPLES_A_KNOT = 16  # a shaft's angle is smooth, so it is worked out only this
 _PADDING = 3  # spectra are computed this many times more finely than they resolve
 _TINY = 1e-12
 # Where `band_envelopes` listens, in 64ths of the sampling rate: 0.5 to 19 kHz at 51.2 kHz.
-_BANDS = ((0.6, 2.5), (1.25, 3.75), (2.5, 5), (3.75, 7.5), (2.5, 10.5), (5, 10), (7.5, 12.5))
-_BANDS += ((10, 18), (16, 24))
+_BAND_STARTS = 0.6, 1.25, 2.5, 3.75, 2.5, 5, 7.5, 10, 16
+_BAND_STOPS = 2.5, 3.75, 5, 7.5, 10.5, 10, 12.5, 18, 24
 _SLIPS = np.linspace(-0.02, 0.02, 41, dtype="f4")  # bearings slip, and stated speeds are rough
 _FLOOR_REACH = 3  # orders to either side of a line, over which its noise floor is measured
 
@@ -118,7 +118,7 @@ def band_envelopes(x: ArrayLike) -> Array:
     logs = jnp.log(bins.real**2 + bins.imag**2 + _TINY) / 2
     ceiling = logs.mean(-1, keepdims=True) + math.log(3)
     white = (bins * jnp.exp(-jnp.maximum(logs, ceiling))).reshape(*x.shape[:-1], -1)
-    edges = (np.array(_BANDS) * length / 64).astype(int)
+    edges = (np.c_[_BAND_STARTS, _BAND_STOPS] * length / 64).astype(int)
     bands = jnp.stack([jnp.fft.ifft(white[..., low:high], length // 8) for low, high in edges], -2)
     return _swing(jnp.sqrt(bands.real**2 + bands.imag**2))
 

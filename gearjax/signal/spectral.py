@@ -154,7 +154,8 @@ def cross_spectra(x: ArrayLike, *, segment: int = 2048) -> tuple[Array, Array]:
     three quarters, because Hann's would waste half of a signal that is only one frame long.
 
     Args:
-        x: (..., sensors, time). The last sensor is paired with the first.
+        x: (..., sensors, time). The last sensor is paired with the first. Among three or more,
+            a sensor of zeros is passed over.
         segment: samples in a frame; at most the length of `x` is used.
 
     Returns:
@@ -169,8 +170,21 @@ def cross_spectra(x: ArrayLike, *, segment: int = 2048) -> tuple[Array, Array]:
     taper = np.sin(np.pi / 2 * np.minimum(1, 8 * from_edge / segment), dtype="f4") ** 2
     frames = _frames(x, segment, segment // 2) * (taper / taper.sum())
     bins = jnp.fft.rfft(frames)[..., : segment // 2]
-    cross = bins * jnp.roll(bins, -1, -3).conj()
+    cross = bins * of_next_sensor(bins, x).conj()
     return jnp.mean(bins.real**2 + bins.imag**2, -2), cross.mean(-2)
+
+
+def of_next_sensor(values: Array, x: Array) -> Array:
+    """Gives each sensor of `x` (..., sensors, time) the next one's `values` (..., sensors, ...).
+
+    A flat sensor is passed over. Its neighbours are then paired as if it had never been there.
+    """
+    axis = x.ndim - 2
+    following = jnp.roll(values, -1, axis)
+    if x.shape[axis] < 3:
+        return following
+    is_flat = jnp.expand_dims((x == 0).all(-1), range(axis + 1, values.ndim))
+    return jnp.where(jnp.roll(is_flat, -1, axis), jnp.roll(values, -2, axis), following)
 
 
 def pool_bands(x: ArrayLike, *, bands: int, widening: bool = False) -> Array:

@@ -35,9 +35,9 @@ from gearjax.training.learner import (
 from gearjax.training.seeds import Seeds
 from gearjax.training.sources import Prepared, Source, Sources
 
-# The model of all sensors draws this many epochs' worth of windows, up to the limit. The models for
-# a lost sensor share the same number between them.
+# The model of all sensors draws this many epochs' worth of windows, up to the limit.
 _EPOCHS, _MOST_WINDOWS = 4, 12288
+_LOST_BUDGET = 4  # the models for a lost sensor together draw at most this many times as much
 _BATCH = 64
 _SHRINKAGE = 0.6  # each feature's variance within a class is raised by this share
 _ITERATIONS = 40
@@ -151,7 +151,9 @@ def solve(learner: ClosedForm, member: Member, sources: Sources) -> tuple[Variab
 
     cases = jax.tree.map(lambda x: x[None], solve_case(total))
     if sensors := network.lost_sensors:
-        without_one = lax.map(partial(solve_case, total // sensors), jnp.arange(sensors))
+        # Each needs as many windows as any model of its sensors. For one sensor, half will do.
+        count = min(total, total * (sensors - 1) // 2, total * _LOST_BUDGET // sensors)
+        without_one = lax.map(partial(solve_case, count), jnp.arange(sensors))
         cases = jax.tree.map(lambda *each: jnp.concatenate(each), cases, without_one)
     params = {f"logits_{i}": dict(kernel=x[0], bias=x[1]) for i, x in enumerate(cases)}
     return {"params": params}, jnp.stack([scores[0] for _, _, scores in cases]).mean(0)

@@ -31,7 +31,7 @@ def profile(signal):
 
 def examples(count, make=machine):
     each = enumerate(CLASSES.values())
-    return [references.Example(label, 0, profile(make(hz, count))) for label, hz in each]
+    return [references.Example(label, "", profile(make(hz, count))) for label, hz in each]
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +104,7 @@ def test_a_recording_may_pass_between_known_states_but_not_into_a_strange_one():
         return machine(hz) + 3 * np.sin(2 * np.pi * hz * np.arange(40 * WINDOW) / RATE)
 
     states = [machine(300), machine(400), machine(500), machine(600), loud(5000)]
-    train = [references.Example(label, 0, profile(x)) for label, x in enumerate(states)]
+    train = [references.Example(label, "", profile(x)) for label, x in enumerate(states)]
     reference = references.fit(train, [], WINDOW)
     for start in (40, 27):
         passing = profile(np.c_[machine(300, start), loud(5000)])
@@ -161,14 +161,14 @@ def test_a_missing_sensor_can_be_ignored(reference):
 def test_a_resamplers_edge_is_no_novelty(reference):
     filtered = profile(lfilter(firwin(101, 0.9), 1, machine(300)))
     assert reference.judge(filtered).novelty < 1
-    whistling = profile(machine(300) + machine(5500) / 2)
+    whistling = profile(machine(300) + 2 * np.sin(2.9 * np.arange(40 * WINDOW)))
     assert reference.judge(whistling, whole_band=False).novelty < 1
     assert reference.judge(whistling).novelty > 1
 
 
 def test_recordings_may_differ_as_much_as_those_of_the_validation_set():
     def remounted(hz, count):
-        return lfilter([1, 0.4], 1, machine(hz, count))
+        return lfilter([1, -0.4], 1, machine(hz, count))
 
     train, new = examples(60), profile(remounted(300, 60))
     assert references.fit(train, examples(20), WINDOW).judge(new).novelty > 1

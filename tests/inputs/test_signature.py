@@ -82,3 +82,9 @@ def test_the_recipe_tells_apart_two_levels_of_one_noise(random, tmp_path):
     recordings = gearjax.from_arrays(signals, ["quiet", "loud"], 1000)
     run = gearjax.run(config, tmp_path, recordings=recordings, report=False, verbose=False)
     assert run.results.accuracy[0] > 0.95
+
+
+def test_a_flat_sensor_leaves_the_others_the_signature_that_they_have_alone(random):
+    x = random.normal(size=(4, 512)) + random.normal(size=512)
+    without, alone = map(jax.jit(signature), [x * [[1], [0], [1], [1]], x[[0, 2, 3]]])
+    np.testing.assert_allclose(np.delete(without, 1, 0), alone, atol=1e-4)

@@ -75,3 +75,14 @@ def test_noise_has_the_asked_snr_in_every_window_whatever_its_offset(random):
     x = random.normal(size=(2, 20000)) * [[1], [50]] + 100
     added = signal.add_noise(x, random.normal(size=x.shape), -4) - x
     np.testing.assert_allclose(10 * np.log10(x.var(1) / added.var(1)), -4, atol=0.1)
+
+
+@pytest.mark.parametrize("wavelet", ["cmor1.5-1.0", "morl"])
+@pytest.mark.parametrize("length", [100, 1024])
+def test_the_continuous_transform_and_the_scalogram_match_pywavelets(random, wavelet, length):
+    x, scales = random.normal(size=(3, 2, length)), (2.5, 7.0, 40.0)
+    expected = np.moveaxis(pywt.cwt(x, scales, wavelet)[0], 0, -2)
+    np.testing.assert_allclose(signal.cwt(x, scales=scales, wavelet=wavelet), expected, atol=1e-4)
+    frames = np.abs(expected.reshape(3, 2, 3, 4, -1)) ** 2
+    found = signal.scalogram(x, scales=scales, frames=4, wavelet=wavelet)
+    np.testing.assert_allclose(found, np.sqrt(frames.mean(-1)), atol=1e-4)
