@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-_RACES = ["pcnn_gru", "fusion", "bfloat16", "denoise", "study"]
+_RACES = ["pcnn_gru", "fusion", "bfloat16", "denoise"]
 # The tests that compute on the device. The others read files, draw, or start commands.
 _CHECKS = [
     *(f"tests/{name}" for name in ("signal", "models", "inputs", "training", "evaluation", "runs")),
@@ -26,10 +26,12 @@ def main() -> int:
     parser.add_argument("--rehearse", action="store_true", help="a little of each, for a CPU")
     flags = parser.parse_args()
     flags.out.mkdir(parents=True, exist_ok=True)
-    races, checks = ["--only", *_RACES], _CHECKS
+    whole, races, checks = list[str](), ["--only", *_RACES], _CHECKS
     if flags.rehearse:
+        whole = ["--seeds=2", "--epochs=1", "--only", "pcnn_gru"]
         races, checks = ["--short", "--seeds=2", "--only", "pcnn_gru"], ["tests/signal"]
     parts = {
+        "whole_runs": ["benchmarks.whole_runs", f"--out={flags.out / 'whole_runs.md'}", *whole],
         "races": ["benchmarks.speed", f"--out={flags.out / 'races.md'}", *races],
         "checks": ["pytest", "-v", "--tb=short", "-n=auto", "--maxprocesses=16", *checks],
     }

@@ -7,6 +7,7 @@ import numpy as np
 from flax import traverse_util
 
 import gearjax
+from benchmarks.scipy_peers import RUN_UP, SCALES
 from benchmarks.worker import Entry, Share, Task
 from gearjax import signal
 from gearjax.config import variants
@@ -116,3 +117,16 @@ def images(task: Task, share: Share) -> Entry:
     windows = task["windows"]
     answer = signal.stft_image(windows[:32])
     return np.asarray(answer), lambda: np.asarray(signal.stft_image(windows))
+
+
+def wavelet_images(task: Task, share: Share) -> Entry:
+    windows = task["windows"]
+    answer = signal.scalogram(windows[:32], scales=SCALES)
+    return np.asarray(answer), lambda: np.asarray(signal.scalogram(windows, scales=SCALES))
+
+
+def tracked_windows(task: Task, share: Share) -> Entry:
+    windows = task["windows"]
+    speeds = np.tile(RUN_UP.astype("f4"), (len(windows), 1))
+    answer = signal.order_track(np.sin(np.arange(1024) / 9), RUN_UP)[0][None, 8:-8]
+    return np.asarray(answer), lambda: np.asarray(signal.order_track(windows, speeds)[0])

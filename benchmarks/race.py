@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -112,6 +113,12 @@ def time_command(name: str, arguments: list[str], **environment: str) -> Result:
         print(text, file=sys.stderr)
         return Result(name, note="failed: see its error above")
     return Result(name, [seconds], memory=memory, note=text)
+
+
+def printed_accuracy(printed: str) -> str:
+    """The first test accuracy, in %, that a command has printed."""
+    found = re.search(r"(?:scores|accuracy(?: is)?)\s+(\d+\.\d\d)", printed)
+    return found[1] if found else ""
 
 
 def peak_memory(pid: int) -> float:

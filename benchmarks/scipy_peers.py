@@ -1,15 +1,20 @@
-"""Denoising and STFT images with NumPy and SciPy."""
+"""The signal processing with NumPy, SciPy and PyWavelets."""
 
 from collections.abc import Callable
 
 import numpy as np
+import pywt
 import scipy.fft
+import scipy.integrate
 import scipy.linalg
+import scipy.ndimage
 import scipy.signal
 
 from benchmarks.worker import Entry, Share, Task, part
 
 _RANK = 80
+SCALES = tuple(np.geomspace(2.5, 64, 32).tolist())
+RUN_UP = np.linspace(0.01, 0.015, 1024)  # turns a sample
 
 
 def svd_denoise(window: np.ndarray) -> np.ndarray:
@@ -32,6 +37,30 @@ def stft_images(windows: np.ndarray) -> np.ndarray:
     pieces = np.array_split(windows, -(-len(windows) // 32))
     bins = (scipy.signal.stft(x, nperseg=128, noverlap=112)[2][:, :64, :64] for x in pieces)
     return np.concatenate([np.log(np.abs(x) + 1e-3) for x in bins])
+
+
+def scalograms(windows: np.ndarray) -> np.ndarray:
+    """(windows, 1024) to (windows, scales, 64), in pieces that stay in cache."""
+    pieces = np.array_split(windows, -(-len(windows) // 32))
+    each = (pywt.cwt(x, SCALES, "cmor1.5-1.0", method="fft")[0].swapaxes(0, 1) for x in pieces)
+    powers = ((x.real**2 + x.imag**2).reshape(*x.shape[:2], 64, -1).mean(-1) for x in each)
+    return np.sqrt(np.concatenate(list(powers)))
+
+
+def tracked_windows(task: Task, share: Share) -> Entry:
+    """Order tracking by a cubic spline, with a speed of its own for each window."""
+
+    def track(window: np.ndarray) -> np.ndarray:
+        turns = scipy.integrate.cumulative_trapezoid(RUN_UP, initial=0)
+        places = np.interp(np.linspace(0, turns[-1], len(turns)), turns, np.arange(len(turns)))
+        return scipy.ndimage.map_coordinates(window, [places], order=3, mode="nearest")
+
+    smooth = np.sin(np.arange(1024) / 9, dtype="f4")  # on noise, no two interpolators agree
+    return track(smooth)[None, 8:-8], lambda: [track(x) for x in part(task["windows"], share)]
+
+
+def wavelet_images(task: Task, share: Share) -> Entry:
+    return _entry(scalograms, task, share)
 
 
 def svd(task: Task, share: Share) -> Entry:

@@ -13,7 +13,7 @@ import pandas as pd
 
 import gearjax
 from benchmarks import ours, output
-from benchmarks.race import Contender, Result, race, time_command
+from benchmarks.race import Contender, Result, printed_accuracy, race, time_command
 from benchmarks.worker import Task
 from gearjax.runtime import devices
 
@@ -67,10 +67,12 @@ def denoisers() -> list[Contender]:
     ]
 
 
-IMAGERS = [
-    Contender("gearjax.signal.stft_image", "benchmarks.ours:images"),
-    Contender("SciPy", "benchmarks.scipy_peers:images", per_core=True),
-]
+def transformers(function: str, peer: str, target: str) -> list[Contender]:
+    """`target` names the entry of each, in `ours` and in `scipy_peers`."""
+    return [
+        Contender(f"gearjax.signal.{function}", f"benchmarks.ours:{target}"),
+        Contender(peer, f"benchmarks.scipy_peers:{target}", per_core=True),
+    ]
 
 
 def whole_study(seeds: int, epochs: int) -> list[Result]:
@@ -88,7 +90,7 @@ def whole_study(seeds: int, epochs: int) -> list[Result]:
     for result in results:
         if result.seconds:
             print(*re.findall(r"^Time: .*", result.note, re.MULTILINE))
-            result.note = re.findall(r"accuracy ([\d.]+)", result.note)[-1] + " %, simulated"
+            result.note = f"{printed_accuracy(result.note)} %, simulated"
     return results
 
 
@@ -128,7 +130,8 @@ def described(work: str, results: list[Result]) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
-    names = ["pcnn_gru", "fusion", *BACKBONES, "bfloat16", "denoise", "stft", "study", "sweep"]
+    names = ["pcnn_gru", "fusion", *BACKBONES, "bfloat16", "denoise", "stft", "scalogram"]
+    names += ["order_track", "study", "sweep"]
     parser.add_argument("--short", action="store_true", help="fewer laps, and a five-epoch study")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=int, default=10)
@@ -156,7 +159,18 @@ def main() -> None:
         bfloat16=(f"Fusion CNN in bfloat16, an epoch of {seeds} seeds", half_precision),
         sweep=("A sweep, start to exit", lambda: sweep(2 if devices.on_cpu() else 1)),
         denoise=(f"Denoising 256 windows of {flags.dataset}", lambda: transform(denoisers(), 256)),
-        stft=("2800 STFT images", lambda: transform(IMAGERS, 2800)),
+        stft=(
+            "2800 STFT images",
+            lambda: transform(transformers("stft_image", "SciPy", "images"), 2800),
+        ),
+        scalogram=(
+            "1024 scalograms",
+            lambda: transform(transformers("scalogram", "PyWavelets", "wavelet_images"), 1024),
+        ),
+        order_track=(
+            "Order tracking of 2800 windows",
+            lambda: transform(transformers("order_track", "SciPy", "tracked_windows"), 2800),
+        ),
         study=(
             f"configs/fusion.py, {epochs} epochs, start to exit",
             lambda: whole_study(seeds, epochs),

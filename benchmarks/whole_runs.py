@@ -16,7 +16,7 @@ import pandas as pd
 
 import gearjax
 from benchmarks import output
-from benchmarks.race import KEEP_MEMORY, Contender, time_command
+from benchmarks.race import KEEP_MEMORY, Contender, printed_accuracy, time_command
 from gearjax.runtime import devices
 
 
@@ -77,17 +77,11 @@ def race(work: str, commands: list[Command], rounds: int) -> pd.DataFrame:
             row |= {
                 "Median (s)": f"{np.median(seconds):.1f}",
                 "Range (laps)": f"{min(seconds):.1f}-{max(seconds):.1f} ({len(seconds)})",
-                "Accuracy (%)": _accuracy(results[-1].note),
+                "Accuracy (%)": printed_accuracy(results[-1].note),
                 "By stage": "".join(re.findall(r"^Time: (.*)", results[-1].note, re.MULTILINE)),
             }
         rows.append(row)
     return pd.DataFrame(rows).fillna("")
-
-
-def _accuracy(printed: str) -> str:
-    """The first test accuracy that a command has printed, on simulated data."""
-    found = re.search(r"(\d+\.\d\d)(?: ±| \+-| %$)", printed.rpartition("epoch")[2], re.MULTILINE)
-    return found[1] if found else ""
 
 
 def main() -> None:
