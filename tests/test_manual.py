@@ -88,3 +88,12 @@ def test_the_manuals_fusion_cnn_is_the_configs(random):
     found = jax.jit(names["FusionCnn"](4).apply)({"params": plain}, *(x[:, 0] for x in views))
     np.testing.assert_allclose(found[0], expected.logits[:, 0], atol=1e-4)
     np.testing.assert_allclose(found[1], expected.features[0], atol=1e-4)
+
+
+def test_the_examples_of_branches_and_orders_run(capsys):
+    exec(block("fusion.md", "python"), names := {})
+    sensors = ["x", "y", "z", "current", "microphone"]
+    branches = build.network(dotted.checked(names["config"]), sensors, 3).branches
+    assert [(x.sensors, x.tower) for x in branches] == [((0, 1, 2), 0), ((3,), 0), ((4,), 1)]
+    exec(block("orders.md", "python"), {})
+    assert list(map(float, capsys.readouterr().out.split())) == pytest.approx([5.415, 16], 1e-3)

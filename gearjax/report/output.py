@@ -91,7 +91,7 @@ def write_page(
         simulated=_subject(results, results["dataset"].str.fullmatch(r"simulated\w*")),
         random=_subject(results, results["split"] == "random"),
         finding=wording.finding(findings),
-        same_recordings=wording.same_recordings(findings.summary),
+        same_recordings=wording.same_recordings(findings.headline),
         font_notice=_font_notice(lettering),
         **values,
     )
