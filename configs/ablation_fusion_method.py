@@ -16,7 +16,7 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
     config.test.protocols = ("clean", "sensor_lost", "sensor_noisy")
     config.test.snr_db = (0,)
     levels = {
-        "feature": ("concatenate", "gating", "attention"),
+        "feature": ("concatenate", "gating", "attention", "cross_attention", "graph"),
         "decision": ("mean", "product", "dempster_shafer"),  # these share one training
     }
     config.variants = {

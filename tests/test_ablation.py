@@ -61,6 +61,18 @@ def test_each_tower_hears_its_own_sensors_and_none_that_is_silent(fusion, random
     assert logits(windows)[1][0] == pytest.approx([1 / 3] * 3 + [0, 0], abs=1e-5)
 
 
+def test_a_learnt_vote_joins_the_towers_and_changes_none(tiny, tmp_path):
+    config = tiny(seeds=1, model__fusion_level="decision", train__epochs=20, model__dropout=0.0)
+    config.model.views, config.model.encoder = "welch", None
+    config.variants = {name: {"model.fusion": name} for name in ("mean", "gating")}
+    run = gearjax.run(config, tmp_path, **QUIET)
+    fixed, learnt = (x.weights.variables["params"] for x in run.models())
+    assert learnt.keys() - fixed.keys() == {"vote_0", "logits_vote"}
+    towers = {name: learnt[name] for name in fixed}
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), fixed, towers)
+    assert run.results["accuracy"].min() > 0.6
+
+
 def test_the_ablation_adds_mixed_levels_and_subsets_and_matches_their_sizes(random):
     recordings = gearjax.from_arrays(random.normal(size=(2, 3, 4000)), ["ok", "bad"], 1000, "abc")
     config = gearjax.load_config("ablation_fusion_level")

@@ -118,7 +118,7 @@ class Reference(NamedTuple):
         # Noise draws all classes together, so their limits shrink too. It also blunts peaks,
         # which a train of impacts, with just as flat a spectrum, does not.
         radius = self.radius[:, None] * np.sqrt(found.kept).clip(_LEAST_RADIUS_IN_NOISE)
-        blunted = _IMPACT_MARGIN_DB / 2 * (found.noise > 0)
+        blunted = _IMPACT_MARGIN_DB / 2 * (10 * found.noise).clip(max=1)  # in full from 10 dB down
         return self._replace(
             shape=found.shape,
             radius=radius,

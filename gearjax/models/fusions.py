@@ -8,7 +8,7 @@ It returns one array with the same leading axes. If it weighs the branches, it m
 that array, and the weights as (batch, branches) or (batch, time, branches).
 
 At the decision level, `branches` holds each tower's log-probabilities (batch, classes). A result of
-that shape is taken as logits, and any other goes through a dense layer.
+that shape is taken as logits, and any other goes through a dense layer that corrects their mean.
 """
 
 import math
@@ -88,7 +88,7 @@ class CrossAttention(nn.Module):
         attention = _softmax(scores, audible[:, None, None])
         mixed = jnp.einsum("bhqk,bkhf->bqhf", attention, value)
         tokens += nn.DenseGeneral(self.features, (-2, -1))(mixed)
-        tokens *= audible[..., None]
+        tokens = nn.LayerNorm()(tokens) * audible[..., None]
         received = attention.mean((1, 2)).reshape(len(nodes), -1, len(branches)).sum(1)
         return tokens.reshape(*nodes.shape[:-2], -1), received
 
@@ -112,7 +112,7 @@ class Graph(nn.Module):
         scale = adjacency.sum(-1, keepdims=True) ** -0.5
         for _ in range(self.layers):
             nodes += nn.relu((scale * adjacency * scale.mT) @ nn.Dense(self.features)(nodes))
-        return (nodes * present[..., None]).reshape(*nodes.shape[:-2], -1)
+        return (nn.LayerNorm()(nodes) * present[..., None]).reshape(*nodes.shape[:-2], -1)
 
 
 def _softmax(scores: Array, present: Array) -> Array:

@@ -127,7 +127,7 @@ class Network(nn.Module):
             stages["dense layer"] = _side_by_side(features)
         by_tower = None if weights[0] is None else jnp.stack(weights, 1)
         outputs = Outputs(jnp.stack(logits, 1), tuple(features), stages, by_tower)
-        return self._voted(outputs, trains("vote")) if self.vote and len(logits) > 1 else outputs
+        return self._voted(outputs, trains("vote_0")) if self.vote and len(logits) > 1 else outputs
 
     def _voted(self, outputs: Outputs, train: bool) -> Outputs:
         """Joins the towers' log-probabilities, as one tower's outputs.
@@ -137,10 +137,13 @@ class Network(nn.Module):
         assert self.vote and outputs.weights is not None
         logs = list(lax.stop_gradient(nn.log_softmax(outputs.logits)).swapaxes(0, 1))
         has_a_say = outputs.weights.sum(-1) > 0
-        joined = self.vote.copy(name="vote")(logs, has_a_say, train=train)
+        joined = self.vote.copy(name="vote_0")(logs, has_a_say, train=train)
         joined, weights = joined if isinstance(joined, tuple) else (joined, has_a_say)
         if joined.shape[1:] != (self.classes,):
-            joined = _dense(self.classes, "logits_vote")(_side_by_side([joined]))
+            # This layer starts at zero, so that the vote starts as the towers' geometric mean.
+            layer = nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name="logits_vote")
+            mean = jnp.einsum("bt,tbc->bc", _shares(has_a_say), jnp.stack(logs))
+            joined = mean + layer(_side_by_side([joined]))
         by_sensor = (_shares(weights)[..., None] * outputs.weights).sum(1, keepdims=True)
         features = (_side_by_side(outputs.features),)
         return Outputs(joined[:, None], features, outputs.stages, by_sensor, outputs.logits)

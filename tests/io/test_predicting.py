@@ -63,3 +63,14 @@ def test_the_flags_overrule_the_readers(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(predict.compilations, "cache", lambda: None)
     assert predict.main() == 0
     assert "sensors drive, far" in capsys.readouterr().out
+
+
+def test_a_clock_that_training_overruled_is_overruled_here_too(model, monkeypatch, tmp_path):
+    pd.DataFrame(dict(time=np.arange(4096) / 1000, drive=X, far=-X[::-1])).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    with pytest.raises(gearjax.InputError, match="is at 1000 Hz"):
+        model.predict(tmp_path / "a.csv")
+    card = model._cutter.card.model_copy(update=dict(overruled=((1000, 6000),)))
+    monkeypatch.setattr(model, "_cutter", replace(model._cutter, card=card))
+    assert model.predict(tmp_path / "a.csv").sample_rate == 6000
