@@ -13,6 +13,7 @@ _HOMES = {
     "Recording": "data.recording",
     "Test": "evaluation.tests",
     "bearing_orders": "data.machines",
+    "debug": "experiment.debugging",
     "gear_orders": "data.machines",
     "speed_from_pulses": "data.machines",
     "from_arrays": "data.recording",

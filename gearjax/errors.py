@@ -1,14 +1,21 @@
 """The errors that gearjax raises on purpose."""
 
 import difflib
+import os
 import re
+import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 
 # How XLA and the libraries under it say so. RESOURCE_EXHAUSTED alone may also be a full disk.
 _OUT_OF_MEMORY = re.compile(
     r"out.of.memory|failed to allocate|attempting to (allocate|reserve)|_ALLOC_FAILED", re.I
 )
+_PACKAGE = os.path.dirname(__file__) + os.sep
+# Besides installed libraries, these hold no code of the user's. A dataclass's is in "<string>".
+_NOT_THE_USERS = (_PACKAGE, sysconfig.get_path("stdlib") + os.sep, "<frozen", "<string>")
 
 
 class InputError(ValueError):
@@ -25,7 +32,27 @@ def blaming(subject: object, fix: str) -> Iterator[None]:
     except Exception as error:
         if _is_out_of_memory(error):
             raise
-        raise InputError(f"{subject} ({type(error).__name__}: {_cause(error)}). {fix}") from error
+        where = f" at {line}" if (line := users_line(error)) else ""
+        cause = f"{type(error).__name__}: {_cause(error)}"
+        raise InputError(f"{subject} ({cause}){where}. {fix}") from error
+
+
+def users_line(error: BaseException) -> str:
+    """The file, number and text of the user's last line on the way to an error; empty if none.
+
+    The error's cause comes first. For one in a gradient, JAX keeps the forward line there.
+    """
+    if error.__cause__ and (line := users_line(error.__cause__)):
+        return line
+    frames = traceback.extract_tb(error.__traceback__)
+    called = dropwhile(lambda x: not x.filename.startswith(_PACKAGE), frames)  # not our callers
+    for frame in reversed(list(called)):
+        file = frame.filename
+        is_installed = re.search(r"[/\\](site|dist)-packages[/\\]", file)
+        if file.endswith((".py", ">")) and not (is_installed or file.startswith(_NOT_THE_USERS)):
+            text = f" (`{frame.line}`)" if frame.line else ""
+            return f"{file.removeprefix(os.getcwd() + os.sep)}:{frame.lineno}{text}"
+    return ""
 
 
 @contextmanager

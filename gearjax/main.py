@@ -30,6 +30,11 @@ def main(arguments: Sequence[str]) -> int:
     )
     add("--workdir", metavar="DIR", help="the run directory (default: a new one under runs/)")
     add("--dry-run", action="store_true", help="show how each file is read and split; do no more")
+    add(
+        "--debug",
+        action="store_true",
+        help="take a few steps as plain Python, stop at the first NaN, and save nothing",
+    )
     add("--no-report", action="store_true", help="write the results, but draw nothing")
     add(
         "--distributed",
@@ -59,12 +64,15 @@ def main(arguments: Sequence[str]) -> int:
     study = variants.override(load_config(flags.config), typed)
     variants.resolve(study)
     # Imported late, so that --help and a mistyped setting do not wait for JAX.
-    from gearjax.experiment import flow
+    from gearjax.experiment import debugging, flow
 
     if flags.dry_run:
         flow.dry_run(study)
         return 0
     compilations.cache()
+    if flags.debug:
+        debugging.debug(study)
+        return 0
     if flags.distributed or flags.cluster:
         cluster.join(flags.cluster)
     run = flow.run(study, flags.workdir, report=not flags.no_report, command=command)

@@ -45,7 +45,7 @@ def one_epoch(target=False, **changes):
     @jax.jit
     def run(sources):
         before = step.initialise(recipe, Member(0, hyper))
-        after, (loss, _) = step.train_epoch(recipe, (before, hyper), sources, 0)
+        after, ((loss, _), _) = step.train_epoch(recipe, (before, hyper), sources, 0)
         return before, after, loss
 
     return run(sources)

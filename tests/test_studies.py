@@ -44,6 +44,8 @@ def distinct_variants():
             if name == "{mixed}":  # the simulator has too few sensors for it
                 continue
             changes = SMALL | {"name": "", "reference": "", "data.min_sensors": 1}
+            if study == "self_supervised":  # tests/test_experimenting.py trains its two stages
+                continue
             if own.train.method.name != "supervised":
                 changes |= ADAPTING | {"train.epochs": 24}
                 if own.model.last_layer == "dense":

@@ -48,13 +48,21 @@ class Part:
         arguments = json.loads(self.written)
         return dict(target=self.name, **arguments) if arguments else self.name
 
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        """Those of its function, or of its class's constructor."""
+        code = resolve(self.path)
+        if isinstance(code, type):  # NNX's metaclass hides the signature of the class itself
+            code = functools.partial(code.__init__, None)  # type: ignore[misc]
+        return inspect.signature(code).parameters
+
     def takes(self, argument: str) -> bool:
-        return argument in inspect.signature(resolve(self.path)).parameters
+        return argument in self.parameters
 
     def missing_arguments(self) -> set[str]:
         """The parameters that have neither a default nor a value in the config."""
         with suppress(ValueError):  # some compiled functions have no signature
-            parameters = inspect.signature(resolve(self.path)).parameters.values()
+            parameters = self.parameters.values()
             return {x.name for x in parameters if x.default is x.empty} - self.arguments.keys()
         return set()
 

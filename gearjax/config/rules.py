@@ -1,5 +1,6 @@
 """The kinds of value that a setting may take. Each description completes "must be ..."."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -47,6 +48,24 @@ Chance = Annotated[float, between(0, 1)]
 Decibels = Annotated[float, between(-60, 100)]
 Sensors = Annotated[tuple[str | int, ...], MANY, wanted("names, or positions from 0")]
 Flag = Annotated[bool, wanted("True or False")]
+
+
+def _class_pairs(value: Any) -> Any:
+    """From a dict, or from text such as "worn=5,broken=10". Any other value stays as it is."""
+    if isinstance(value, str) and "=" in value:
+        texts = dict(x.rsplit("=", 1) for x in value.split(","))
+        value = {name.strip(): json.loads(number) for name, number in texts.items()}
+    return tuple(sorted(value.items())) if isinstance(value, dict) else value
+
+
+def by_class(description: str) -> Any:
+    """For a key that may also hold a number for each class. It is kept as pairs, to be hashed."""
+    field = Field(description=description)
+    field.metadata += [
+        BeforeValidator(_class_pairs),
+        PlainSerializer(lambda value: dict(value) if isinstance(value, tuple) else value),
+    ]
+    return field
 
 
 def _order_pairs(value: Any) -> tuple[tuple[str, float], ...]:

@@ -24,6 +24,7 @@ from gearjax.config.rules import (
     Sensors,
     Text,
     between,
+    by_class,
     part,
     wanted,
     whole,
@@ -86,6 +87,7 @@ METHODS = {
     "dann": "gearjax.training.alignment:Dann",
     "cdan": "gearjax.training.alignment:Cdan",
     "matching": "gearjax.training.matching:Matching",
+    "contrastive": "gearjax.training.contrastive:Contrastive",
 }
 OPTIMIZERS = _in("optax", "adamw", "adam", "sgd", "rmsprop", "lion")
 # A protocol makes folds of its own. Any other test perturbs the clean fold's test windows.
@@ -155,7 +157,10 @@ class Data(ReadOptions):
     shares: Annotated[tuple[Positive, ...], MANY] = (0.6, 0.2, 0.2)
     folds: Annotated[int, whole(2, 100)] | None = None
     windows_per_class: Count | None = None
-    train_windows: Count | None = None
+    train_windows: Annotated[
+        Count | tuple[tuple[str, Count], ...] | None,
+        by_class("a whole number above 0, or a dict with one for some classes, as in worn=5"),
+    ] = None
     seed: Annotated[int, whole(0, 2**31 - 1)] = 0
 
     @property
@@ -232,11 +237,16 @@ class Train(Section):
     weight_decay: NotNegative = 0.0
     label_smoothing: BelowOne = 0.0
     loss: Literal["cross_entropy", "cosine"] = "cross_entropy"
+    class_weight: Annotated[
+        Literal["balanced"] | tuple[tuple[str, Positive], ...] | None,
+        by_class("balanced, or a dict with a number above 0 for some classes, as in worn=5"),
+    ] = None
     min_epoch_windows: Annotated[int, whole(0, 10**7)] = 0
     precision: Literal["float32", "bfloat16"] = "float32"
     select: Literal["last", "best"] = "last"
     freeze: Annotated[tuple[str, ...], MANY, wanted("names of the model's parts")] = ()
     seed_group: SeedCount | None = None
+    tensorboard: Flag = False
 
 
 class Augment(Section):
@@ -248,10 +258,12 @@ class Augment(Section):
     lone_noise: Chance = 0.0
     keep_level: Chance = 0.0
     drop_sensor: Chance = 0.0
+    transforms: Annotated[tuple[Module, ...], MANY] = ()
 
     @property
     def active(self) -> bool:
-        return any([self.crop, self.stretch, self.gain_db, self.noise, self.drop_sensor])
+        built_in = self.crop, self.stretch, self.gain_db, self.noise, self.drop_sensor
+        return any([*built_in, *self.transforms])
 
 
 class TestSection(Section):
@@ -289,6 +301,7 @@ class Settings(Section):
     reference: Text = ""
     variants: Annotated[dict[str, dict[str, Any]], wanted("a dict of name: {key: value}")] = {}  # noqa: RUF012
     goal: Literal["choose", "compare"] = "choose"
+    choose_by: Literal["accuracy", "macro_f1"] = "accuracy"
     subsets: Flag = False
     match_parameters: Annotated[str, wanted("a variant's name")] = ""
     tune: Tune = Tune()
@@ -321,7 +334,7 @@ class Settings(Section):
     @property
     def plugins(self) -> list[Part]:
         """The user's own code that shapes the training."""
-        training = [self.train.method, self.train.optimizer]
+        training = [self.train.method, self.train.optimizer, *self.augment.transforms]
         return self.model.plugins + [x for x in training if x.is_plugin]
 
     @property

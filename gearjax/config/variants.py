@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from gearjax.config import dotted
@@ -12,10 +12,23 @@ from gearjax.errors import InputError
 from gearjax.runtime import limits
 
 
-def sweep(grid: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
-    """One variant for each combination of values, for `config.variants`."""
+def sweep(
+    grid: Mapping[str, Any], draws: int | None = None, seed: int = 0
+) -> dict[str, dict[str, Any]]:
+    """Variants for `config.variants`: one for each combination of values, or so many at random.
+
+    Args:
+        grid: each key's values. With `draws`, they may also be one of SciPy's distributions, such
+            as `scipy.stats.loguniform(1e-4, 1e-2)`.
+        draws: how many to draw; equal ones count once. More draws begin with the same variants.
+        seed: of the draws.
+    """
+    if draws is None and (ranges := [key for key, x in grid.items() if hasattr(x, "rvs")]):
+        raise InputError(f"The sweep has a range for {ranges[0]}. Give it draws=, such as 20.")
+    if draws is not None and not (isinstance(draws, int) and draws > 0):
+        raise InputError(f"The sweep's draws is {draws!r}, but must be a whole number above 0.")
     variants: dict[str, dict[str, Any]] = {}
-    for values in itertools.product(*grid.values()):
+    for values in _drawn(grid, draws, seed) if draws else itertools.product(*grid.values()):
         changes = dict(zip(grid, values, strict=True))
         name = " ".join(
             f"{key.partition('.')[2] or key}={getattr(value, '__name__', value)}"
@@ -24,6 +37,21 @@ def sweep(grid: Mapping[str, Sequence[Any]]) -> dict[str, dict[str, Any]]:
         if variants.setdefault(name, changes) != changes:
             raise InputError(f"Two values of the sweep are named {name}. Give each its own name.")
     return variants
+
+
+def _drawn(grid: Mapping[str, Any], draws: int, seed: int) -> list[list[Any]]:
+    import numpy as np  # imported late, so that --help does not wait for it
+
+    random = np.random.RandomState(seed)  # NumPy promises never to change its stream
+
+    def one(values: Any) -> Any:
+        if not hasattr(values, "rvs"):
+            return values[random.randint(len(values))]
+        value = np.asarray(values.rvs(random_state=random)).item()
+        # Three digits keep the variant's name short, and hide a processor's rounding.
+        return float(f"{value:.3g}") if isinstance(value, float) else value
+
+    return [[one(values) for values in grid.values()] for _ in range(draws)]
 
 
 def override(config: Any, typed: Mapping[str, str]) -> Settings:
@@ -56,7 +84,9 @@ def resolve(study: Settings) -> dict[str, Settings]:
             resolved[name] = dotted.changed(study, {"variants": {}} | changes)
             _check_together(resolved[name])
         except InputError as error:
-            raise InputError(f"Variant {name}: {error}" if study.variants else error) from None
+            raise InputError(
+                f"Variant {name}: {error}" if study.variants else error
+            ) from error.__cause__
     return resolved
 
 
@@ -94,6 +124,11 @@ def _check_together(settings: Settings) -> None:
         raise InputError(
             "model.last_layer=discriminant is solved in one go, so it has no weights to start from "
             "or to freeze. Set model.last_layer=dense."
+        )
+    if model.last_layer == "discriminant" and isinstance(settings.train.class_weight, tuple):
+        raise InputError(
+            "model.last_layer=discriminant always weighs the classes equally. Leave "
+            "train.class_weight out, or set model.last_layer=dense."
         )
     for key, values in settings.tune.grid.items():
         if not (key.startswith(METHOD_KEYS) and values):

@@ -48,7 +48,7 @@ class Protocols:
     shares: Sequence[float] = _DATA.shares
     split: str = _DATA.split
     windows_per_class: int | None = _DATA.windows_per_class
-    train_windows: int | None = _DATA.train_windows
+    train_windows: int | tuple[tuple[str, int], ...] | None = _DATA.train_windows
     seed: int = _DATA.seed
     held_out: str | float | None = _TEST.held_out
     shots: int = _TEST.shots
@@ -121,7 +121,13 @@ class Protocols:
         train, _, test = self._blocks(validates=False)
         first = [x._replace(stop=min(x.stop, x.start + self.shots * self.window)) for x in train]
         few = replace(self, windows_per_class=None)._fold("few_shot", [first, [], []])
-        return [replace(few, test=self._fold("few_shot", [[], [], test]).test)]
+        rest = recording_groups.without(train, first + test, self.places, self.window)
+        # Nobody knows which samples a spliced recording shares with the test.
+        rest = [x for x in rest if place_of(self.places, x.recording).start is not None]
+        rest = [x for x in rest if x.size >= self.window]
+        withheld = splits.unlabelled_windows(self.recordings, rest, self.window)
+        tested = self._fold("few_shot", [[], [], test]).test
+        return [replace(few, test=tested, withheld=withheld or None)]
 
     def unseen_size(self) -> list[Fold]:
         """The classes are the faults. Each fold is tested on one size that it has not seen."""
@@ -293,19 +299,28 @@ class Protocols:
                 )
 
     def _thinned(self, fold: Fold) -> Fold:
-        """Keeps `train_windows` evenly spaced training windows of each class, if that is set."""
-        if self.train_windows is None:
+        """Keeps `train_windows` evenly spaced training windows a class, and withholds the rest."""
+        if not self.train_windows:
             return fold
+        if isinstance(self.train_windows, int):
+            counts = dict.fromkeys(fold.classes, self.train_windows)
+        else:
+            counts = dict(self.train_windows)
+            splits.check_classes("data.train_windows", counts, self.recordings)
         chosen = []
         for label, name in enumerate(fold.classes):
             own = np.flatnonzero(fold.train.label == label)
-            if len(own) < self.train_windows:
+            if len(own) < (count := counts.get(name, len(own))):
                 raise InputError(
-                    f"data.train_windows is {self.train_windows}, but class {name} has {len(own)} "
+                    f"data.train_windows is {count}, but class {name} has {len(own)} "
                     f"training windows in the {fold.name} test. Lower it."
                 )
-            chosen += [part[len(part) // 2] for part in np.array_split(own, self.train_windows)]
-        return replace(fold, train=fold.train[np.array(chosen)].confined(self.window))
+            chosen += [part[len(part) // 2] for part in np.array_split(own, count)]
+        rest = fold.train[np.setdiff1d(np.arange(len(fold.train)), chosen)]
+        withheld = replace(rest, label=np.full(len(rest), -1))
+        withheld = withheld.joined(fold.withheld) if fold.withheld else withheld
+        kept = fold.train[np.array(chosen)].confined(self.window)
+        return replace(fold, train=kept, withheld=withheld or None)
 
 
 def _each_class_unseen(clean: Fold) -> list[Fold]:

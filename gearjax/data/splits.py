@@ -51,6 +51,10 @@ class Windows:
         """The same windows, but augmentation may read nothing outside each."""
         return Windows(self.recording, self.start, self.label, self.start, self.start + length)
 
+    def joined(self, other: "Windows") -> "Windows":
+        pairs = ((getattr(self, x.name), getattr(other, x.name)) for x in fields(self))
+        return Windows(*map(np.concatenate, pairs))
+
     def spread(self, count: int) -> "Windows":
         """Exactly `count` of the windows, evenly spaced; some are repeated if there are too few."""
         return self[np.arange(count) * len(self) // count]
@@ -95,6 +99,8 @@ class Fold:
     test: Windows
     # Windows of the tested condition that a method may learn from. Their labels are -1.
     target: Windows | None = field(default=None, kw_only=True)
+    # Training windows whose labels few_shot or data.train_windows withheld. Their labels are -1.
+    withheld: Windows | None = field(default=None, kw_only=True)
     # Training pads its signals to this many samples, so that several folds share one compilation.
     room: int = field(default=0, kw_only=True)
     # Test windows of a class that is not among `classes`, which should be called unknown.
@@ -113,6 +119,14 @@ class Fold:
     def missing_from(self, part: Windows) -> list[str]:
         """The classes that have no window in one of the splits."""
         return [name for label, name in enumerate(self.classes) if label not in part.label]
+
+
+def check_classes(key: str, named: Iterable[str], recordings: Sequence[Recording]) -> None:
+    """Refuses a name in a config's key that is no recording's class, nor its fault."""
+    known = dict.fromkeys(name for x in recordings for name in (x.label, x.fault) if name)
+    for name in named:
+        if name not in known:
+            raise InputError(f"{key} names {name}, which is no class. {suggest(name, known)}")
 
 
 def whole_blocks(recordings: Sequence[Recording]) -> list[TimeBlock]:

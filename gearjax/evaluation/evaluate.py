@@ -10,12 +10,13 @@ from gearjax.errors import InputError, blaming
 from gearjax.evaluation import heads, profiles
 from gearjax.evaluation.heads import Classifier, Validated
 from gearjax.evaluation.tests import Test
-from gearjax.training.ensemble import softmax_scores
+from gearjax.training.ensemble import class_scores, softmax_scores
 from gearjax.training.fit import Fitted
 from gearjax.training.trial import Trial
 
 METRICS = ("accuracy", "loss", "macro_f1", "softmax_accuracy")
-VALIDATION = ("validation_accuracy", "validation_loss")  # stored with a fold's own test
+# These are stored with a fold's own test.
+VALIDATION = ("validation_accuracy", "validation_loss", "validation_macro_f1")
 _CALIBRATING_WINDOWS = 512  # are kept of the validation set; they decide only one number
 
 
@@ -35,7 +36,7 @@ def fit_head(fitted: Fitted, head: Part) -> Classifier:
 def validate(fitted: Fitted, classifier: Classifier) -> tuple[Validated, dict[str, np.ndarray]]:
     """Scores the validation set. Returns what calibration needs, and the `VALIDATION` metrics."""
     data, ensemble = fitted.trial.data, fitted.ensemble
-    labels, metrics = data.fold.validation.label, np.full((2, len(ensemble.finite)), np.nan)
+    labels, metrics = data.fold.validation.label, np.full((3, len(ensemble.finite)), np.nan)
     kept, chosen = {}, profiles.spaced(len(labels), _CALIBRATING_WINDOWS)
     if len(labels):
         outputs = fitted.outputs("validation", classifier.reads_features)
@@ -43,7 +44,9 @@ def validate(fitted: Fitted, classifier: Classifier) -> tuple[Validated, dict[st
         for place, scores in zip(
             ensemble.places, classifier.scores(outputs, ensemble.places), strict=True
         ):
-            metrics[:, place] = np.mean(classifier.decide(scores) == labels), losses[place]
+            decided = np.asarray(classifier.decide(scores))
+            (f1,) = class_scores(decided[None], labels)["macro_f1"]
+            metrics[:, place] = np.mean(decided == labels), losses[place], f1
             kept[place] = np.asarray(scores, "f4")[chosen]
     return Validated(kept, labels[chosen]), dict(zip(VALIDATION, metrics, strict=True))
 
@@ -60,14 +63,9 @@ def evaluate(fitted: Fitted, test: Test, classifier: Classifier | None = None) -
     predictions, places = np.full(outputs.logits.shape[:2], -1), fitted.ensemble.places
     for place, scores in zip(places, classifier.scores(outputs, places), strict=True):
         predictions[place] = classifier.decide(scores)
-    # These are (seeds, windows, classes), for the classes that the test has.
-    given, true = (x[..., None] == np.unique(labels) for x in (predictions, labels[None]))
-    f1 = 2 * (given & true).sum(1) / (given.sum(1) + true.sum(1))
     accuracy = np.mean(predictions == labels, 1)
-    metrics = dict(
-        accuracy=accuracy, loss=loss, macro_f1=f1.mean(1), softmax_accuracy=softmax_accuracy
-    )
-    metrics["balanced_accuracy"] = np.mean((given & true).sum(1) / true.sum(1), 1)
+    metrics = dict(accuracy=accuracy, loss=loss, softmax_accuracy=softmax_accuracy)
+    metrics |= class_scores(predictions, labels)
     if len(steps.sensors) > 1 and (weights := classifier.weights(outputs)) is not None:
         names = [f"weight_{data.dataset.sensors[index]}" for index in steps.sensors]
         metrics |= zip(names, weights.mean(1, float).T, strict=True)

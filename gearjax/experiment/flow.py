@@ -19,7 +19,7 @@ from gearjax.config.sections import DATASETS, Settings
 from gearjax.data import summary
 from gearjax.data.recording import Recording
 from gearjax.errors import InputError, device_memory, suggest
-from gearjax.experiment import figure_data, plan, replay, templates
+from gearjax.experiment import figure_data, plan, replay, templates, watching
 from gearjax.experiment.work import Worker
 from gearjax.report import spreadsheets, terminal
 from gearjax.report.findings import Findings, SummarisedRun
@@ -43,6 +43,7 @@ def run(
     verbose: bool = True,
     report: bool = True,
     command: str | None = None,
+    on_epoch: watching.Watcher | None = None,
 ) -> SummarisedRun:
     """Trains and tests every variant of a study, as far as its run directory lacks them.
 
@@ -53,11 +54,9 @@ def run(
         verbose: whether to print the data, the progress and the results.
         report: whether to draw the report.
         command: how the run was started, for the record.
+        on_epoch: is called after each epoch of each training, with its new rows of `run.history`.
     """
-    study = dotted.checked(load_config(config) if isinstance(config, str | Path) else config)
-    if recordings is not None:
-        counts = {"data.windows_per_class": None} if study.data.dataset in DATASETS else {}
-        study = dotted.changed(study, {"data.dataset": "arrays"} | counts)
+    study = settings_of(config, recordings)
     asked = list(variants.resolve(study))
     if workdir is not None:
         study = directories.grown_study(Path(workdir), study)
@@ -83,7 +82,9 @@ def run(
         if cluster.leads():
             stack.enter_context(directories.claim(directory, manifest))
         cluster.wait_for_all_hosts()
-        worker_for = partial(Worker, console=console, environment=manifest.environment)
+        worker_for = partial(
+            Worker, console=console, environment=manifest.environment, on_epoch=on_epoch
+        )
         *earlier, last = work.stages()
         for stage in earlier:
             stage = _ready(stage, directory, manifest, worker_for)
@@ -100,6 +101,15 @@ def run(
             _finish(stored, console, report, early)
         cluster.wait_for_all_hosts()
     return stored
+
+
+def settings_of(config: Any, recordings: Sequence[Recording] | None) -> Settings:
+    """The study that `run`'s arguments of those names describe."""
+    study = dotted.checked(load_config(config) if isinstance(config, str | Path) else config)
+    if recordings is None:
+        return study
+    counts = {"data.windows_per_class": None} if study.data.dataset in DATASETS else {}
+    return dotted.changed(study, {"data.dataset": "arrays"} | counts)
 
 
 def dry_run(study: Settings) -> None:

@@ -17,7 +17,7 @@ from gearjax.errors import InputError, suggest
 from gearjax.evaluation import heads, tests
 from gearjax.evaluation.evaluate import perturbed
 from gearjax.evaluation.tests import Test
-from gearjax.experiment import starts, templates, widths
+from gearjax.experiment import starts, templates, watching, widths
 from gearjax.inputs.windows import FoldData
 from gearjax.models import layer_table
 from gearjax.models.network import is_within
@@ -93,15 +93,12 @@ def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | Non
             plugins.resolve(part.path)
         methods.make(settings.train.method)
         heads.make(settings.head)
+        if settings.train.tensorboard:
+            watching.require_tensorboard()
 
-    plan, shelf, spelt = Plan(), _Shelf(recordings), {}
-    for template, common in variants.items():
-        dataset, _ = shelf.dataset(common.data)
-        _check_labels(dataset, variants.values())
-        for name, settings in templates.expand(template, common, dataset):
-            if name in spelt:
-                raise InputError(f"Two variants are named {name}. Rename one.")
-            plan.templates[name], spelt[name] = template, settings
+    shelf = _Shelf(recordings)
+    spelt, named_as = _spelt_out(variants, shelf)
+    plan = Plan(templates=named_as)
     for name in spelt:
         settings = _with_matched_size(name, spelt, shelf)
         checksums = shelf.dataset(settings.data)[1]
@@ -109,6 +106,14 @@ def make(variants: Mapping[str, Settings], recordings: Sequence[Recording] | Non
         for fold_data in shelf.folds(settings):
             _add(plan, name, settings, fold_data, data)
     return plan
+
+
+def first_trials(
+    variants: Mapping[str, Settings], recordings: Sequence[Recording] | None = None
+) -> dict[str, Trial]:
+    """Each variant on its first fold. Unlike `make`, it traces and checks none of their code."""
+    shelf = _Shelf(recordings)
+    return {name: Trial(x, shelf.folds(x)[0]) for name, x in _spelt_out(variants, shelf)[0].items()}
 
 
 class _Shelf:
@@ -152,6 +157,21 @@ class _Shelf:
             ]
             self._folds[key] = [FoldData(dataset, fold, data.window) for fold in folds]
         return self._folds[key]
+
+
+def _spelt_out(
+    variants: Mapping[str, Settings], shelf: _Shelf
+) -> tuple[dict[str, Settings], dict[str, str]]:
+    """By their full names, the variants' settings and their names in the config."""
+    spelt, named_as = {}, {}
+    for template, common in variants.items():
+        dataset, _ = shelf.dataset(common.data)
+        _check_labels(dataset, variants.values())
+        for name, settings in templates.expand(template, common, dataset):
+            if name in spelt:
+                raise InputError(f"Two variants are named {name}. Rename one.")
+            spelt[name], named_as[name] = settings, template
+    return spelt, named_as
 
 
 def _with_matched_size(name: str, variants: Mapping[str, Settings], shelf: _Shelf) -> Settings:
@@ -312,7 +332,7 @@ def _check_target(trial: Trial) -> None:
 def _check_code(trial: Trial) -> None:
     """Tries the training and the head out, so that a fault in either costs no waiting."""
     head = trial.settings.head
-    if trial.settings.plugins or trial.adapts:
+    if trial.settings.plugins or trial.settings.train.method.name != "supervised":
         assert trial.traced
     if head.is_plugin:
         first, second = (fingerprints.of_head(head, trial.network, trial.preprocess) for _ in "12")
@@ -340,7 +360,7 @@ def _check_size(data: Data, dataset: Dataset) -> None:
 
 def _check_memory(trial: Trial) -> None:
     fold, steps, seeds = trial.data.fold, trial.preprocess, trial.settings.seeds
-    windows = sum(map(len, fold.all_parts.values()))
+    windows = sum(map(len, fold.all_parts.values())) + len(trial.withheld or ())
     batch = min(trial.settings.train.batch_size, len(fold.train))
     input_bytes = 4 * sum(x.size for x in steps.shapes())
     activations = 40 * batch * input_bytes

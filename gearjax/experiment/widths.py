@@ -1,12 +1,11 @@
 """Widens or narrows a network until it has about as many parameters as another."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from gearjax.config import dotted, plugins
+from gearjax.config import dotted
 from gearjax.config.plugins import Part
 from gearjax.config.sections import Settings
 from gearjax.errors import InputError
@@ -62,8 +61,8 @@ def _part_scaled(part: Any, factor: float) -> Any:
     """A module's config, with each argument scaled that has a width's name."""
     if not isinstance(part, Part):
         return part
-    fields = dataclasses.fields(plugins.resolve(part.path))
-    values: dict[str, Any] = {x.name: x.default for x in fields} | part.arguments
+    values: dict[str, Any] = {name: x.default for name, x in part.parameters.items()}
+    values |= part.arguments
     step = values.get("heads") or values.get("num_heads") or 1  # heads share the width equally
 
     def scaled(width: Any) -> Any:

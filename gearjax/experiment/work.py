@@ -11,20 +11,25 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from gearjax.evaluation import cost
 from gearjax.evaluation.evaluate import evaluate, fit_head, validate
 from gearjax.evaluation.heads import Classifier
 from gearjax.evaluation.novelty_metrics import NoveltyMetrics, ReferenceKey
+from gearjax.experiment import watching
 from gearjax.experiment.plan import Plan
 from gearjax.report import spreadsheets
 from gearjax.runs import fingerprints
 from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
 from gearjax.runs.records import Card, Entry, Environment
 from gearjax.runs.run import Run
+from gearjax.runs.stored import history_rows
 from gearjax.runtime import cluster, devices, programs
 from gearjax.runtime.console import Console
 from gearjax.training.fit import Fitted, fit, prepare
-from gearjax.training.learner import Progress
+from gearjax.training.learner import Curves, Progress
 from gearjax.training.trial import Trial
 
 # Bytes of weights and moments in one training. All hosts must group alike, so it is a constant.
@@ -51,6 +56,7 @@ class Worker:
     run: Run
     console: Console
     environment: Environment
+    on_epoch: watching.Watcher | None = None
     # It is called with each trial's first seeds, as soon as they are trained.
     on_trained: Callable[[Fitted], None] = lambda fitted: None
     _novelties: dict[ReferenceKey, NoveltyMetrics] = field(default_factory=dict, init=False)
@@ -154,26 +160,45 @@ class Worker:
             for task, progress in zip(group, each, strict=True) if cluster.leads() else ():
                 task.block.save_checkpoint(progress)
 
-        trained = fit(
-            *(task.trial for task in group),
-            seeds=first.block.seeds,
-            resume=[task.resume for task in group if task.resume],
-            save=save,
-            console=self.console,
-            title=f"{counter} {names}" + ("" if fold == "clean" else f" ({fold})"),
-        )
+        with watching.tensorboard(self.run.directory / "tensorboard") as board:
+            trained = fit(
+                *(task.trial for task in group),
+                seeds=first.block.seeds,
+                resume=[task.resume for task in group if task.resume],
+                save=save,
+                console=self.console,
+                title=f"{counter} {names}" + ("" if fold == "clean" else f" ({fold})"),
+                watch=self._watcher(group, board),
+            )
         if not cluster.leads():
             return []
         with self.console.stage("saving"):
             for task, fitted in zip(group, trained, strict=True):
-                own, history = (
-                    fitted.ensemble,
-                    History(fitted.history, fitted.seconds, self.environment),
-                )
+                own = fitted.ensemble
+                history = History(fitted.history, fitted.seconds, self.environment, fitted.curves)
                 task.block.save_training(Weights(own.variables, own.scalers, own.finite), history)
                 if task.block.seeds.start == 0:
                     self.on_trained(fitted)
         return trained
+
+    def _watcher(self, group: Group, board: watching.Watcher) -> Callable | None:
+        """Hands each epoch's rows to `on_epoch` and to TensorBoard; None if neither wants them."""
+        shown = {x.key for x in self.plan.entries if x.settings.train.tensorboard}
+        shown &= {entry.key for task in group for entry in task.entries}
+
+        def watch(each: list[tuple[np.ndarray, Curves]]) -> None:
+            tables = []
+            for task, (values, curves) in zip(group, each, strict=True):
+                for entry in task.entries:
+                    place = task.block.seeds.start, values.shape[1] - 1
+                    rows = history_rows(entry, values, curves, *place)
+                    tables.append(rows.assign(variant=f"{entry.variant} {entry.candidate}".strip()))
+                    if entry.key in shown:
+                        board(tables[-1])
+            if self.on_epoch:
+                self.on_epoch(pd.concat(tables, ignore_index=True))
+
+        return watch if (shown or self.on_epoch) and cluster.leads() else None
 
     def _test_group(self, group: Group, trained: list[Fitted], later: list[Group]) -> None:
         """Tests each task, and then frees what none of the `later` groups needs."""

@@ -11,9 +11,11 @@ from flax import struct
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from gearjax.config.plugins import Part
 from gearjax.config.sections import Augment, Settings
 from gearjax.data.context import SPEED_POINTS, Context
 from gearjax.data.splits import Windows
+from gearjax.errors import InputError
 from gearjax.inputs.preprocess import CHUNK, Inputs, Preprocess, Scalers, chunks
 from gearjax.inputs.windows import FoldData
 from gearjax.runtime import programs
@@ -47,10 +49,12 @@ class Kinds(NamedTuple):
     stretch: bool
     noise: bool
     drop_sensor: bool
+    transforms: tuple[Part, ...] = ()  # the user's own; all trainings of a program have the same
 
     @classmethod
     def of(cls, augments: Sequence[Augment]) -> "Kinds":
-        return cls(*(any(getattr(x, name) for x in augments) for name in cls._fields))
+        held = [any(getattr(x, name) for x in augments) for name in cls._fields[:-1]]
+        return cls._make([*held, augments[0].transforms])
 
 
 @struct.dataclass
@@ -139,6 +143,8 @@ class Augmented:
     ) -> Inputs:
         """The inputs for (batch,) indices of windows. The sensor `lost` is silenced in all."""
         x, context = self._windows(indices, key, strengths)
+        for number, part in enumerate(self.kinds.transforms, 1):
+            x = _transformed(part, x, self.scalers.deviation, jax.random.fold_in(key, number))
         if lost is not None:
             x *= (jnp.arange(len(self.signal)) != lost)[:, None]
         return self.preprocess.inputs(self.scalers, x, context)
@@ -210,6 +216,17 @@ class Augmented:
             for step in (0, 1)
         )
         return left + fraction * (right - left)
+
+
+def _transformed(part: Part, x: Array, deviation: ArrayLike, key: Array) -> Array:
+    """Applies one of `augment.transforms` to (batch, sensors, length), at the scale of a view."""
+    changed = part.call(x / deviation, key)
+    if getattr(changed, "shape", None) != x.shape:
+        raise InputError(
+            f"{part.name} turned {x.shape} into {getattr(changed, 'shape', type(changed))}. One of "
+            "augment.transforms takes (windows, key), and returns windows of the same shape."
+        )
+    return jnp.where(x.any(-1, keepdims=True), changed * deviation, 0)  # silence stays silent
 
 
 def _copies(steps: Preprocess, kinds: Kinds) -> int:

@@ -163,18 +163,14 @@ class Preprocess:
 
     def fit(self, denoised: np.ndarray, context: Context | None = None) -> tuple[Scalers, Inputs]:
         """Fits the scalers on the training set (windows, sensors, length), and gives its inputs."""
-        power = np.einsum("wst,wst->s", denoised, denoised, dtype=np.float64)
-        deviation = _nonzero(np.sqrt(power / (len(denoised) * self.length)))[:, None]
-        viewed = self._masked(
-            self._viewed(deviation, denoised, context or self.needs.neutral(len(denoised)))
-        )
+        deviation, viewed = self.fit_views(denoised, context)
         for view, x in zip(self.views, viewed.views, strict=False):
             if not np.isfinite(x.sum(dtype=np.float64)):
                 bad = (~np.isfinite(x)).reshape(len(x), -1).any(1).sum()
                 raise InputError(
                     f"The view {view.part.name} gives NaN or infinity for {bad} of {len(x)} "
                     "training windows. Look for a logarithm, a root or a division that lacks a "
-                    "small floor, as in jnp.log(jnp.abs(x) + 1e-3)."
+                    "small floor, as in jnp.log(jnp.abs(x) + 1e-3). --debug finds the line."
                 )
         means, spreads = [], []
         for view in viewed.views:
@@ -185,6 +181,15 @@ class Preprocess:
             spreads.append(_spread(mean, variance))
         scalers = Scalers(deviation, means, spreads)
         return scalers, self._standardised(scalers, viewed)
+
+    def fit_views(
+        self, denoised: np.ndarray, context: Context | None = None
+    ) -> tuple[np.ndarray, Inputs]:
+        """The first half of `fit`: the sensors' deviations, and views that are not standardised."""
+        power = np.einsum("wst,wst->s", denoised, denoised, dtype=np.float64)
+        deviation = _nonzero(np.sqrt(power / (len(denoised) * self.length)))[:, None]
+        context = context or self.needs.neutral(len(denoised))
+        return deviation, self._masked(self._viewed(deviation, denoised, context))
 
     def without_choice_of_sensors(self) -> "Preprocess":
         """The steps after denoising, which models of different sensors can share a program for."""
@@ -205,6 +210,8 @@ class Preprocess:
 
     def _viewed(self, deviation: np.ndarray, denoised: np.ndarray, context: Context) -> Inputs:
         """Computes the views on the device a chunk at a time, and collects them on the host."""
+        if tracing.is_eager():
+            return jax.tree.map(np.array, _views(self, deviation, jnp.asarray(denoised), context))
         shapes = Inputs.shapes(self.shapes(), len(self.sensors), len(denoised))
         whole = jax.tree.map(lambda x: devices.aligned_empty(x.shape, x.dtype), shapes)
         size = self._chunk

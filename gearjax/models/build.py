@@ -43,8 +43,13 @@ def network(
 def module(part: Part) -> nn.Module:
     kind = plugins.resolve(part.path)
     # This check also keeps a stored config from calling any function that it likes.
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise InputError(
-            f"{part.name} is not a Flax module. Make it a subclass of flax.linen.Module."
-        )
-    return part.call()
+    if isinstance(kind, type) and issubclass(kind, nn.Module):
+        return part.call()
+    from gearjax.models.from_nnx import FromNnx, nnx  # NNX is slow to import
+
+    if isinstance(kind, type) and issubclass(kind, nnx.Module):
+        return FromNnx(part)
+    raise InputError(
+        f"{part.name} is not a Flax module. Make it a subclass of flax.linen.Module or of "
+        "flax.nnx.Module."
+    )

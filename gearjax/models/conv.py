@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gearjax.errors import InputError
+from gearjax.runtime import tracing
 from gearjax.runtime.devices import fence
 
 
@@ -109,7 +110,7 @@ def pooling_members(sizes: Pooling, x: Array, kernel: Array) -> Array:
 
 
 @jax.custom_vjp
-def product(weights: Array, patches: Array) -> Array:
+def _product(weights: Array, patches: Array) -> Array:
     return weights @ patches
 
 
@@ -122,7 +123,8 @@ def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Arra
     return gradient @ patches.T, to_patches
 
 
-product.defvjp(lambda *operands: (product(*operands), operands), _product_backward)
+_product.defvjp(lambda *operands: (_product(*operands), operands), _product_backward)
+product = tracing.unless_eager(_product)
 
 
 @jax.custom_vjp
@@ -148,4 +150,4 @@ def _pool_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, 
 
 
 pool_relu.defvjp(_pool_forward, _pool_backward)
-_pooled = jax.jit(pool_relu)
+_pooled = jax.jit(tracing.unless_eager(pool_relu))

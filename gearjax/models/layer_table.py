@@ -1,5 +1,6 @@
 """A network's layers, with their outputs and parameters, from one trace of it."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -47,14 +48,16 @@ def _traced(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[tuple[Layer
     called: dict[Path, Layer] = {}
 
     def record(method: Callable[..., Any], args: tuple, kwargs: dict, context: Any) -> Any:
-        output, module = method(*args, **kwargs), context.module
+        module = context.module
         if context.method_name != "__call__" or module.scope is None:
-            return output
+            return method(*args, **kwargs)
+        call = _blamed(module, method) if len(module.path) == 1 else method
+        output = call(*args, **kwargs)
         if len(module.path) == 1 or (len(module.path) == 2 and hasattr(output, "shape")):
             shape = jax.tree.leaves(output)[0].shape
             # ConvPool alone keeps its channels first and its batch last.
             shape = (*shape[1:-1], shape[0]) if isinstance(module, ConvPool) else shape[1:]
-            called[module.path] = Layer("/".join(module.path), type(module).__name__, shape, 0)
+            called[module.path] = Layer("/".join(module.path), _kind(module), shape, 0)
         return output
 
     fix = (
@@ -78,3 +81,22 @@ def _traced(network: Network, *views: jax.ShapeDtypeStruct) -> tuple[tuple[Layer
         if counts[path] or not (repeats or joins_nothing):
             layers.append(layer._replace(parameters=counts[path]))
     return tuple(layers), initialise
+
+
+def _blamed(part: nn.Module, method: Callable[..., Any]) -> Callable[..., Any]:
+    """The part's call, with an error that says what its input was."""
+
+    def call(x: Any, *args: Any, **kwargs: Any) -> Any:
+        inspect.signature(method).bind(x, *args, **kwargs)  # a wrong signature gets other advice
+        shapes = " and ".join(str(array.shape) for array in jax.tree.leaves(x))
+        subject = f"{part.name} ({_kind(part)}) failed on a batch of shape {shapes}"
+        with blaming(subject, "Run with --debug to step through it."):
+            return method(x, *args, **kwargs)
+
+    return call
+
+
+def _kind(module: nn.Module) -> str:
+    """The name of its class or, for a bridge to NNX, that of the class behind it."""
+    name = type(module).__name__
+    return module.part.name.rpartition(":")[2] if name == "FromNnx" else name

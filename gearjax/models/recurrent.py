@@ -28,7 +28,8 @@ class GRU(nn.Module):
         recurrent = self.param(
             "recurrent", nn.initializers.orthogonal(), (gates, self.features), "f4"
         )
-        return _recur(recurrent.reshape(3, self.features, -1), inputs).transpose(2, 0, 1)
+        recur = tracing.unless_eager(_recur)
+        return recur(recurrent.reshape(3, self.features, -1), inputs).transpose(2, 0, 1)
 
 
 class LSTM(nn.Module):

@@ -20,7 +20,7 @@ from gearjax.runs.fingerprints import Code, Fingerprint
 from gearjax.runs.records import Card, Entry, Environment
 from gearjax.training.ensemble import Ensemble
 from gearjax.training.fit import Fitted
-from gearjax.training.learner import Progress, Variables
+from gearjax.training.learner import Curves, Progress, Variables
 from gearjax.training.trial import Trial
 
 _TRAINING = ("weights", "history")  # all else in a block follows from these
@@ -51,6 +51,7 @@ class History(NamedTuple):
     values: np.ndarray  # (seeds, epochs, 4), as in `Progress`
     seconds: np.ndarray  # (seeds,)
     environment: Environment
+    curves: Curves = {}  # noqa: RUF012
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Block:
         ensemble = Ensemble(
             trial.preprocess, trial.network, scalers, variables, finite, trial.work(len(self.seeds))
         )
-        return Fitted(trial, ensemble, history.values, history.seconds)
+        return Fitted(trial, ensemble, history.values, history.seconds, history.curves)
 
     def fingerprints(self, head: str) -> dict[str, Fingerprint]:
         """Those of the first seed that did not diverge, by the part that they check."""

@@ -27,6 +27,7 @@ FREE_KEYS = (
     "model.init_from",
     "model.init_variant",
     "train.seed_group",
+    "train.tensorboard",
 )
 _NOT_TRAINING = (*FREE_KEYS, "name", "tune.", "match_parameters", "svc.", "model.classifier")
 _PROTOCOL_KEYS = {"unseen_condition": "test.held_out", "few_shot": "test.shots"}
@@ -59,6 +60,8 @@ def of_trial(settings: Settings, fold: str, data: str, decisions: Sequence[str] 
     changes = dotted.differences(Settings(), settings)
     if settings.model.fusion.name in RULES:
         del changes["model.fusion"]
+    if settings.train.select == "last":  # no epoch is chosen then
+        changes.pop("choose_by", None)
     deciding = {
         key: value
         for key, value in changes.items()

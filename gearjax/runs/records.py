@@ -85,13 +85,10 @@ class Card(Record):
             timeline, start = place_of(dataset.places, index)
             return dataset.recordings[timeline].name, start or 0
 
-        def sources(windows: Windows | None) -> set[str]:
-            return (
-                {origin(x)[0] for x in np.unique(windows.recording).tolist()} if windows else set()
-            )
+        def sources(*parts: Windows) -> set[str]:
+            return {origin(x)[0] for part in parts for x in np.unique(part.recording).tolist()}
 
         tested = np.unique(fold.test.recording).tolist()
-        learnt_from = sources(fold.train) | sources(fold.target if trial.adapts else None)
         # Only cwru12's normal runs are faster, so a new recording is taken to be at 12 kHz.
         is_nominal = trial.settings.data.dataset == "cwru12"
         return cls(
@@ -106,7 +103,7 @@ class Card(Record):
             band=dataset.band,
             levelled=dataset.levelled,
             recordings=tuple(dataset.recordings[index].name for index in tested),
-            same_recordings=bool(sources(fold.test) & learnt_from),
+            same_recordings=bool(sources(fold.test) & sources(*trial.learnt_from)),
             cut_from=tuple(map(origin, tested)) if dataset.places else (),
             parameters=trial.parameters,
             layers=trial.layers,

@@ -97,13 +97,15 @@ class Run(os.PathLike):
 
         A seed that diverged counts as wrong on every window.
         """
-        rows = []
+        rows, keys = [], ["variant", "fold", "candidate"]
         for model in map(self.model, self.manifest.entries):
             if model.entry.candidate and model.blocks:
-                accuracy, loss = (model.own_scores.metrics[x] for x in VALIDATION)
-                scores = np.nan_to_num(accuracy).mean(), np.nan_to_num(loss, nan=np.inf).mean()
-                rows.append((*model.entry.key, *scores))
-        table = pd.DataFrame(rows, columns=["variant", "fold", "candidate", *VALIDATION])
+                scores = {
+                    name: np.nan_to_num(x, nan=np.inf if name.endswith("loss") else 0).mean()
+                    for name, x in model.validation.items()
+                }
+                rows.append(dict(zip(keys, model.entry.key, strict=True)) | scores)
+        table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*keys, *VALIDATION[:2]])
         best = ranked(table).drop_duplicates(["variant", "fold"])
         return table.assign(chosen=table.index.isin(best.index))
 
@@ -120,9 +122,17 @@ class Run(os.PathLike):
         return tempfile.TemporaryDirectory(prefix="gearjax-")
 
 
+def criterion(rows: pd.DataFrame) -> str:
+    """The column that chooses among rows. They have a macro F1 only with `choose_by=macro_f1`."""
+    accuracy, _, f1 = VALIDATION
+    validated = rows.reindex(columns=VALIDATION).dropna(subset=accuracy)
+    return f1 if len(validated) and validated[f1].notna().all() else accuracy
+
+
 def ranked(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sorts by validation alone: the highest accuracy first, and among equals the lowest loss."""
-    return rows.sort_values(list(VALIDATION), ascending=[False, True], key=lambda x: x.round(10))
+    """Sorts by validation alone: the highest score first, and among equals the lowest loss."""
+    by = [criterion(rows), "validation_loss"]
+    return rows.sort_values(by, ascending=[False, True], key=lambda x: x.round(10))
 
 
 def metric_columns(rows: pd.DataFrame) -> list[str]:

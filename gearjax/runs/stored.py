@@ -1,5 +1,6 @@
 """One variant on one fold, put together from the blocks of seeds that are stored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -18,9 +19,9 @@ from gearjax.runs import fingerprints
 from gearjax.runs.blocks import Block, History, Tested, TrialFolder, Weights
 from gearjax.runs.records import Card, Entry
 from gearjax.training.ensemble import Ensemble
+from gearjax.training.learner import HISTORY, Curves
 
 Tree = TypeVar("Tree")
-HISTORY = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,11 @@ class StoredModel:
     @cached_property
     def history(self) -> History:
         each = [block.history() for block in self.blocks]
-        return History(*self._joined([x[:2] for x in each]), each[0].environment)
+        values, seconds = self._joined([x[:2] for x in each])
+        curves = self._joined(
+            _aligned([x.curves for x in each], [x.values.shape[:2] for x in each])
+        )
+        return History(values, seconds, each[0].environment, curves)
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -57,15 +62,23 @@ class StoredModel:
         found = {}
         for test, digest in self.entry.tests.items():
             if blocks := self._scored(test):
-                found[test] = self._joined(
-                    _aligned([x.scores(self.entry.head, digest) for x in blocks])
+                predictions, metrics = zip(
+                    *(x.scores(self.entry.head, digest) for x in blocks), strict=True
                 )
+                aligned = _aligned(metrics, [x.shape[:1] for x in predictions])
+                found[test] = Scores(self._joined(list(predictions)), self._joined(aligned))
         return found
 
     @property
     def own_scores(self) -> Scores:
         """On the fold's own test, which perturbs nothing."""
         return next(iter(self.scores.values()))
+
+    @property
+    def validation(self) -> dict[str, np.ndarray]:
+        """The (seeds,) metrics that a choice rests on. `choose_by` says if the macro F1 is one."""
+        names = VALIDATION if self.entry.settings.choose_by == "macro_f1" else VALIDATION[:2]
+        return {x: self.own_scores.metrics[x] for x in names if x in self.own_scores.metrics}
 
     @cached_property
     def weights(self) -> Weights:
@@ -114,7 +127,6 @@ class StoredModel:
     @cached_property
     def _score_rows(self) -> pd.DataFrame:
         settings, tables = self.entry.settings, []
-        own = self.own_scores.metrics
         for test, (predictions, metrics) in self.scores.items():
             keys = dict(variant=self.entry.variant, test=test, seed=range(len(predictions)))
             about = dict(
@@ -126,17 +138,14 @@ class StoredModel:
                 split=settings.data.split,
             )
             released = {name: metrics[name] for name in METRICS}
-            validated = {x: own[x][: len(predictions)] for x in VALIDATION if x in own}
-            tables.append(pd.DataFrame(keys | released | about | validated | metrics))
+            validated = {name: x[: len(predictions)] for name, x in self.validation.items()}
+            others = {name: x for name, x in metrics.items() if name not in VALIDATION}
+            tables.append(pd.DataFrame(keys | released | about | validated | others))
         return pd.concat(tables)
 
     def history_rows(self) -> pd.DataFrame:
         """A row for each seed and epoch."""
-        values, entry = self.history.values, self.entry
-        seeds, epochs = np.indices(values.shape[:2]).reshape(2, -1)
-        keys = dict(variant=entry.variant, fold=entry.fold, seed=seeds, epoch=epochs + 1)
-        columns = values.reshape(-1, len(HISTORY)).T
-        return pd.DataFrame(keys | dict(zip(HISTORY, columns, strict=True)))
+        return history_rows(self.entry, self.history.values, self.history.curves)
 
     def prediction_rows(self) -> pd.DataFrame:
         """A row for each test and window, with a column for each seed; a failed seed's is empty."""
@@ -172,11 +181,22 @@ class StoredModel:
         return jax.tree.map(lambda *each: np.concatenate(each)[:seeds], *trees)
 
 
-def _aligned(each: list[Scores]) -> list[Scores]:
-    """All with the same metrics: an older block may lack some, and has NaN for them."""
-    names = dict.fromkeys(name for scores in each for name in scores.metrics)
-    aligned = []
-    for scores in each:
-        missing = np.full(len(scores.predictions), np.nan)
-        aligned.append(scores._replace(metrics={x: scores.metrics.get(x, missing) for x in names}))
-    return aligned
+def history_rows(
+    entry: Entry, values: np.ndarray, curves: Curves, first_seed: int = 0, done: int = 0
+) -> pd.DataFrame:
+    """A row for each of the entry's seeds and each epoch after `done`, from (seeds, epochs, 4)."""
+    columns = dict(zip(HISTORY, np.moveaxis(values, -1, 0), strict=True)) | curves
+    seeds, epochs = np.mgrid[first_seed : first_seed + len(values), 1 : 1 + values.shape[1]]
+    kept = (seeds < entry.settings.seeds) & (epochs > done)
+    numbers = dict(seed=seeds, epoch=epochs) | columns
+    names = dict(variant=entry.variant, fold=entry.fold)
+    return pd.DataFrame(names | {name: x[kept] for name, x in numbers.items()})
+
+
+def _aligned(each: Sequence[Curves], shapes: Sequence[tuple[int, ...]]) -> list[Curves]:
+    """All with the same names: an older block may lack some, and has NaN of its shape for them."""
+    names = dict.fromkeys(name for arrays in each for name in arrays)
+    return [
+        {name: arrays.get(name, np.full(shape, np.nan)) for name in names}
+        for arrays, shape in zip(each, shapes, strict=True)
+    ]

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +14,7 @@ from jax.extend import core
 _LABELS = ("name", "name_stack")  # parameters that only name an operation
 _CACHES: list[Any] = []
 _AS_WRITTEN = ContextVar("as_written", default=False)
+_EAGER = ContextVar("eager", default=False)
 Function = TypeVar("Function", bound=Callable)
 
 
@@ -23,18 +24,41 @@ def cached(function: Function) -> Function:
     return _CACHES[-1]
 
 
-@contextmanager
-def as_written() -> Iterator[None]:
-    """Within it, layers are traced in their plain form, without faster equals or own gradients."""
-    token = _AS_WRITTEN.set(True)
-    try:
-        yield
-    finally:
-        _AS_WRITTEN.reset(token)
+def as_written() -> AbstractContextManager[None]:
+    """Within it, layers are traced in their plain form, without faster equals."""
+    return _switched_on(_AS_WRITTEN)
+
+
+def eagerly() -> AbstractContextManager[None]:
+    """Within it, views are not compiled, and layers have JAX's gradients in place of their own."""
+    return _switched_on(_EAGER)
 
 
 def is_as_written() -> bool:
     return _AS_WRITTEN.get()
+
+
+def is_eager() -> bool:
+    return _EAGER.get()
+
+
+def unless_eager(function: jax.custom_vjp) -> Callable[..., Any]:
+    """The function with its own gradient, which rules out `jax.jvp`; within `eagerly`, without."""
+
+    @wraps(function.fun)
+    def call(*arguments: Any) -> Any:
+        return (function.fun if is_eager() else function)(*arguments)
+
+    return call
+
+
+@contextmanager
+def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
+    try:
+        yield
+    finally:
+        switch.reset(token)
 
 
 def forget() -> None:

@@ -49,6 +49,7 @@ class Mmd:
         both = Both.of(step)
         signed = jnp.where(both.is_target, -both.weight, both.weight)
         gap = sum(discrepancy(x, signed) for x in both.outputs.features)
+        step.log("discrepancy", jnp.asarray(gap))
         supervised = step.supervised(both.source_logits, step.batch)
         return supervised + self.weight * _ramp(step.progress) * gap, both.source_logits, state
 
@@ -75,7 +76,8 @@ class Dann:
             shown = self.shown(_reverse_gradient(features, strength), both.outputs.logits[:, tower])
             guesses: Any = self._critic().apply(params[tower], shown)
             errors = optax.sigmoid_binary_cross_entropy(guesses[:, 0], both.is_target)
-            loss += errors @ both.weight / 2
+            step.log("critic_loss", critic_loss := errors @ both.weight / 2)
+            loss += critic_loss
         return loss, both.source_logits, state
 
     def shown(self, features: Array, logits: Array) -> Array:

@@ -16,6 +16,7 @@ from gearjax.runtime import devices
 from gearjax.runtime.programs import Program
 from gearjax.training import ensemble, step
 from gearjax.training.learner import (
+    Curves,
     Hyper,
     Job,
     Member,
@@ -23,6 +24,7 @@ from gearjax.training.learner import (
     Trained,
     Validation,
     Variables,
+    are_finite,
     epoch_windows,
     stacked,
 )
@@ -31,15 +33,24 @@ from gearjax.training.sources import Sources
 
 _SAVING_SHARE = 0.02  # checkpoints take at most this share of the training time
 _BEST = "best|"  # in a checkpoint, the paths of the best epoch's variables begin with this
+_CURVE = "curve|"  # and the names of the history's further columns with this
+_F1 = "validation_macro_f1"
 
 
 @dataclass(frozen=True)
 class GradientDescent:
     recipe: step.Recipe
+    selects_by_f1: bool = False  # whether the best epoch is that of the highest macro F1
 
     @classmethod
     def of(
-        cls, settings: Settings, network: Network, views: tuple, windows: int, conditions: int = 1
+        cls,
+        settings: Settings,
+        network: Network,
+        views: tuple,
+        windows: int,
+        conditions: int = 1,
+        class_weights: tuple[float, ...] = (),
     ) -> "GradientDescent":
         """The arguments after the settings are those of `Recipe`."""
         train = settings.train
@@ -48,10 +59,10 @@ class GradientDescent:
                 f"train.optimizer={train.optimizer.name} takes no weight_decay. "
                 "Set train.weight_decay=0, or choose another optimizer."
             )
-        traced = {name: x for name, x in Train() if name in Hyper._fields}
-        return cls(
-            step.Recipe(network, train.model_copy(update=traced), views, windows, conditions)
-        )
+        defaults = {name: x for name, x in Train() if name in (*Hyper._fields, "tensorboard")}
+        compiled = train.model_copy(update=defaults)
+        recipe = step.Recipe(network, compiled, views, windows, conditions, class_weights)
+        return cls(recipe, train.select == "best" and settings.choose_by == "macro_f1")
 
     @property
     def network(self) -> Network:
@@ -95,6 +106,7 @@ class GradientDescent:
         )
         saved, history, earlier = job.resume or ({}, np.zeros((seeds.count, 0, 4)), 0.0)
         best = {path: leaf for path, leaf in saved.items() if path.startswith(_BEST)}
+        curves = {x.removeprefix(_CURVE): saved[x] for x in saved if x.startswith(_CURVE)}
         if saved:
             states = seeds.scatter(_from_paths(states[0], saved))
         selects = self.recipe.train.select == "best" and len(job.validation_labels) > 0
@@ -106,21 +118,43 @@ class GradientDescent:
             states = [state for state, _ in stepped]
             variables = [state.variables for state in states]
             validated, outputs = validate(variables)  # the epoch's one wait for the device
-            row = np.hstack([seeds.gather([scores for _, scores in stepped]), validated])
-            history = np.concatenate([history, row[:, None]], 1)
-            if selects and (improved := best_epochs(history) == epoch).any():
+            scores, logged = seeds.gather([scores for _, scores in stepped])
+            history = np.concatenate([history, np.hstack([scores, validated])[:, None]], 1)
+            if self.selects_by_f1 and outputs:
+                predicted = ensemble.log_probabilities(outputs.logits).argmax(-1)
+                logged[_F1] = ensemble.class_scores(predicted, job.validation_labels)["macro_f1"]
+            curves = _extended(curves, logged, epoch)
+            # A gradient's NaN in an epoch of one step shows only in the next epoch's loss.
+            if epoch < 2 and not np.isfinite(scores[:, 0]).any():
+                self._refuse_a_broken_step(job, members, sources)
+            if selects and (improved := best_epochs(history, curves.get(_F1)) == epoch).any():
                 best = _renewed(best, seeds.gather(variables), improved)
 
             now = time.perf_counter()
             seconds = earlier + np.full(seeds.count, (now - started) / seeds.count)
             if epoch + 1 < self.epochs and seeds.agree(now >= next_save):
-                job.save(Progress(by_path(seeds.gather(states)) | best, history, seconds))
+                named = {_CURVE + name: x for name, x in curves.items()}
+                job.save(Progress(by_path(seeds.gather(states)) | best | named, history, seconds))
                 next_save = now + (time.perf_counter() - now) / _SAVING_SHARE
-            job.report(history)
+            job.report(history, curves)
         last = seeds.gather([state.variables for state in states])
         if selects:
-            return Trained(_from_paths(last, best, _BEST), history, seconds)
-        return Trained(last, history, seconds, outputs)
+            return Trained(_from_paths(last, best, _BEST), history, seconds, curves)
+        return Trained(last, history, seconds, curves, outputs)
+
+    def _refuse_a_broken_step(self, job: Job, members: list[Member], sources: Sources) -> None:
+        """Repeats the first epoch with next to no learning. A NaN then is the code's fault."""
+        seeds, initialise, train_epoch = self._programs(job)
+        states = seeds.place(jax.device_get(seeds.map(initialise, members)))
+        rate = np.full(seeds.rounds.shape[1], 1e-12, "f4")  # some optimisers divide by it
+        hypers = seeds.place([x.hyper._replace(learning_rate=rate) for x in members])
+        current = list(zip(states, hypers, strict=True))
+        state, (scores, _) = seeds.gather(seeds.map(train_epoch, current, sources, np.int32(0)))
+        if not are_finite(scores[:, 0], state.variables).any():
+            raise InputError(
+                f"{job.name} gives NaN or infinity with its first weights, so the learning rate is "
+                "not the cause. Find the line with --debug, or with gearjax.debug(config)."
+            )
 
     def _programs(self, job: Job) -> tuple[Seeds, Program, Program]:
         seeds = Seeds(len(job.members), job.group, job.work, all_hosts=True)
@@ -131,9 +165,20 @@ class GradientDescent:
         return seeds, initialise, seeds.program(step.train_epoch, self.recipe, may_spread=True)
 
 
-def best_epochs(history: np.ndarray) -> np.ndarray:
-    """Each member's epoch, from 0, of the highest validation accuracy, and then the lowest loss."""
-    return np.lexsort((history[..., 2], -history[..., 3]))[:, 0]
+def best_epochs(history: np.ndarray, score: np.ndarray | None = None) -> np.ndarray:
+    """Each member's epoch, from 0, of the highest score, and then of the lowest validation loss.
+
+    `score` is (members, epochs), and by default the validation accuracy.
+    """
+    return np.lexsort((history[..., 2], -(history[..., 3] if score is None else score)))[:, 0]
+
+
+def _extended(curves: Curves, newest: dict[str, np.ndarray], epochs: int) -> Curves:
+    """Adds a (members,) value to each curve of so many epochs. An older checkpoint may lack one."""
+    return {
+        name: np.column_stack([curves.get(name, np.full((len(x), epochs), np.nan)), x])
+        for name, x in newest.items()
+    }
 
 
 def by_path(tree: Any) -> dict[str, Any]:

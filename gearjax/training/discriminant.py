@@ -100,10 +100,10 @@ class ClosedForm:
         validated, outputs = Validation(self.network, seeds, job)([x for x, _ in solved])
         variables, scores = seeds.gather(solved)
         history = np.hstack([scores, validated])[copies, None]
-        job.report(history)
+        job.report(history, {})
         seconds = np.full(len(copies), (time.perf_counter() - started) / len(copies))
         variables, outputs = jax.tree.map(lambda x: x[copies], (variables, outputs))
-        return Trained(variables, history, seconds, outputs)
+        return Trained(variables, history, seconds, {}, outputs)
 
 
 def _distinct(job: Job) -> tuple[list[Member], np.ndarray]:
@@ -125,7 +125,7 @@ def solve(learner: ClosedForm, member: Member, sources: Sources) -> tuple[Variab
 
     A target source counts as labelled here: its labels are the method's guesses.
     """
-    network, known = learner.network, [x for x in sources if x is not None]
+    network, known = learner.network, list(filter(None, [sources.labelled, sources.target]))
     keys = jax.random.split(jax.random.fold_in(member.key(0), 2), len(known))
     total = learner.drawn(len(sources.labelled.label))
     strengths = member.hyper.strengths._replace(drop_sensor=0.0)

@@ -142,7 +142,26 @@ def softmax_scores(logits: np.ndarray | Array, labels: np.ndarray) -> np.ndarray
 
     `logits` are (seeds, windows, towers, classes), and `labels` (windows,).
     """
-    with np.errstate(all="ignore"):  # a diverged seed is reported by its status
-        logs = logsumexp(log_softmax(logits, -1), -2) - np.log(logits.shape[-2])
+    logs = log_probabilities(logits)
     losses = -logs[:, np.arange(len(labels)), labels]
     return np.stack([losses.mean(1), (logs.argmax(-1) == labels).mean(1)], 1)
+
+
+def log_probabilities(logits: np.ndarray | Array) -> np.ndarray:
+    """(seeds, windows, classes): the log of the towers' mean probability."""
+    with np.errstate(all="ignore"):  # a diverged seed is reported by its status
+        return logsumexp(log_softmax(logits, -1), -2) - np.log(logits.shape[-2])
+
+
+def class_scores(predictions: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """The (seeds,) scores in which each class of `labels` (windows,) counts alike.
+
+    `predictions` are (seeds, windows) class indices.
+    """
+    # These are (seeds, windows, classes).
+    given, true = (x[..., None] == np.unique(labels) for x in (predictions, labels[None]))
+    hits = (given & true).sum(1)
+    return dict(
+        macro_f1=np.mean(2 * hits / (given.sum(1) + true.sum(1)), 1),
+        balanced_accuracy=np.mean(hits / true.sum(1), 1),
+    )

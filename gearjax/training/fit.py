@@ -16,7 +16,7 @@ from gearjax.runtime import devices
 from gearjax.runtime.console import Console
 from gearjax.training import ensemble, methods
 from gearjax.training.ensemble import Ensemble, Inferred
-from gearjax.training.learner import Job, Progress, Trained
+from gearjax.training.learner import Curves, Job, Progress, are_finite
 from gearjax.training.sources import Prepared, Source, Sources
 from gearjax.training.trial import Trial
 
@@ -27,6 +27,7 @@ class Fitted:
     ensemble: Ensemble
     history: np.ndarray  # (seeds, epochs, 4), as in `Progress`
     seconds: np.ndarray  # (seeds,)
+    curves: Curves = field(default_factory=dict)
     known: dict[Hashable, Inferred] = field(default_factory=dict)  # outputs, by their windows' name
 
     def outputs(
@@ -58,11 +59,13 @@ def fit(
     console: Console | None = None,
     title: str = "",
     last_epoch: int | None = None,
+    watch: Callable[[list[tuple[np.ndarray, Curves]]], None] | None = None,
 ) -> list[Fitted]:
     """Trains those seeds of each trial. Several trials must have the same `program`.
 
     `resume` and what `save` receives hold one `Progress` for each trial. With `last_epoch`, the
-    training stops early, after that many epochs.
+    training stops early, after that many epochs. After each epoch, `watch` gets each trial's
+    history and curves so far.
     """
     first, console = trials[0], console or Console(verbose=False)
     data, steps, learner = first.data, first.preprocess, first.learner
@@ -85,7 +88,13 @@ def fit(
         return [jax.tree.map(lambda x, at=at: x[at : at + len(seeds)], tree) for at in starts]
 
     done = resume[0].history.shape[1] if resume else 0
-    with console.stage("training"), console.epochs(title, done, learner.epochs) as report:
+
+    def report(history: np.ndarray, curves: Curves) -> None:
+        advance(history)
+        if watch:
+            watch(by_trial((history, curves)))
+
+    with console.stage("training"), console.epochs(title, done, learner.epochs) as advance:
         job = job._replace(
             validation=validation,
             validation_labels=labels,
@@ -93,13 +102,15 @@ def fit(
             last_epoch=last_epoch,
             save=lambda progress: save(by_trial(progress)),
             report=report,
+            name=title or job.name,
         )
         trained = by_trial(learner.fit(job))
     fitted = []
     for trial, own in zip(trials, trained, strict=True):
-        networks = Ensemble(steps, first.network, scalers, own.variables, _finite(own), job.work)
+        finite = are_finite(own.history[..., 0], own.variables)
+        networks = Ensemble(steps, first.network, scalers, own.variables, finite, job.work)
         known: dict = {"validation": own.validated} if own.validated else {}
-        fitted.append(Fitted(trial, networks, own.history, own.seconds, known))
+        fitted.append(Fitted(trial, networks, own.history, own.seconds, own.curves, known))
     return fitted
 
 
@@ -135,14 +146,16 @@ def make_sources(
             drawn = Prepared(jax.tree.map(lambda x: x[kept], data.inputs(steps, scalers, split)))
         return Source(drawn, labels[kept], data.condition_of(windows))
 
-    labelled = source("train", data.fold.train.label)
+    labelled, withheld = source("train", data.fold.train.label), trials[0].withheld
     if not (trials[0].adapts and data.fold.target):
-        return Sources(labelled)
-    if guessed is None:
-        return Sources(labelled, source("target", data.fold.target.label))
-    if (guessed < 0).all():  # nothing is learnt from the new condition
-        return Sources(labelled, labelled)
-    return Sources(labelled, source("target", guessed, guessed >= 0))
+        target = None
+    elif guessed is None:
+        target = source("target", data.fold.target.label)
+    elif (guessed < 0).all():  # nothing is learnt from the new condition
+        target = labelled
+    else:
+        target = source("target", guessed, guessed >= 0)
+    return Sources(labelled, target, source("withheld", withheld.label) if withheld else None)
 
 
 def guesses(trial: Trial, scalers: Scalers) -> np.ndarray | None:
@@ -175,9 +188,3 @@ def _about_guesses(data: FoldData, guessed: np.ndarray | None) -> Iterator[str]:
             yield f"{recording.name} fits no class clearly, so nothing is learnt from it"
         elif not recording.label:
             yield f"{recording.name} is taken to be {data.fold.classes[label]}"
-
-
-def _finite(trained: Trained) -> np.ndarray:
-    """(seeds,): whether the loss and the weights stayed finite."""
-    arrays = [trained.history[..., 0], *jax.tree.leaves(trained.variables)]
-    return np.all([np.isfinite(x).reshape(len(x), -1).all(1) for x in arrays], 0)

@@ -18,6 +18,9 @@ from gearjax.training.ensemble import Inferred, Variables
 from gearjax.training.seeds import Seeds
 from gearjax.training.sources import Sources
 
+HISTORY = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
+Curves = dict[str, np.ndarray]  # further columns of the history, each (members, epochs)
+
 
 class Hyper(NamedTuple):
     """The settings that are traced and not compiled in, so that a sweep over them compiles once."""
@@ -54,7 +57,7 @@ class Progress(NamedTuple):
     """A checkpoint: all that is needed to go on from the end of an epoch."""
 
     state: dict[str, np.ndarray]  # arrays (members, ...), by their paths in the learner's state
-    history: np.ndarray  # (members, epochs so far, 4): loss and accuracy, training then validation
+    history: np.ndarray  # (members, epochs so far, 4), with the columns `HISTORY`
     seconds: np.ndarray  # (members,): each one's share of the time
 
 
@@ -62,6 +65,7 @@ class Trained(NamedTuple):
     variables: Variables  # arrays (members, ...)
     history: np.ndarray  # as in `Progress`
     seconds: np.ndarray  # (members,), without the time for compiling
+    curves: Curves
     validated: Inferred | None = None  # these variables' outputs on the validation set, if known
 
 
@@ -77,7 +81,8 @@ class Job(NamedTuple):
     resume: Progress | None = None
     last_epoch: int | None = None  # to stop early, after that many epochs
     save: Callable[[Progress], None] = lambda progress: None  # called now and then
-    report: Callable[[np.ndarray], None] = lambda history: None  # called after each epoch
+    report: Callable[[np.ndarray, Curves], None] = lambda history, curves: None  # after each epoch
+    name: str = "The model"  # for messages
 
 
 class Learner(Protocol):
@@ -124,6 +129,11 @@ class Validation:
 def stacked(trees: Sequence[Any]) -> Any:
     """One tree whose arrays have a new first axis, from several trees of one structure."""
     return jax.tree.map(lambda *each: np.stack(each), *trees)
+
+
+def are_finite(*trees: Any) -> np.ndarray:
+    """(members,): whether all values are finite, in trees of arrays (members, ...)."""
+    return np.all([np.isfinite(x).reshape(len(x), -1).all(1) for x in jax.tree.leaves(trees)], 0)
 
 
 def epoch_windows(windows: int, least: int) -> int:

@@ -39,19 +39,26 @@ class Step(NamedTuple):
     supervised: Callable[[Array, Batch], Array]
     key: Array
     progress: Array  # from 0 at the first step to 1 after the last
+    # Training windows whose labels were withheld, if the fold has any and the method asks for them.
+    withheld: Batch | None
+    # The windows of `batch`, `target` or `withheld` again, with their augmentation drawn anew.
+    redraw: Callable[[Batch], Batch]
+    # Records a named value. Its mean over each epoch becomes a column of the history.
+    log: Callable[[str, Array], None]
 
 
 class Method(Protocol):
     """A class of pure functions. Its constructor takes the arguments in the config.
 
     With the attribute `needs_target = True`, it is refused on a fold with no unlabelled windows.
+    With `uses_withheld = True`, it gets `step.withheld`.
     """
 
     def init(self, key: Array, sizes: Sizes) -> tuple[Any, Any]:
         """Its own parameters, which the optimiser trains with the network's, and its state."""
 
-    def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
-        """The loss, the logits of `step.batch` for the training curve, and the next state."""
+    def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array | None, Any]:
+        """The loss, the logits of `step.batch` if it has any, and the next state."""
 
 
 @runtime_checkable

@@ -36,4 +36,5 @@ class Source(NamedTuple):
 
 class Sources(NamedTuple):
     labelled: Source
-    target: Source | None = None  # unlabelled
+    target: Source | None = None  # unlabelled windows of the tested condition
+    withheld: Source | None = None  # training windows without their labels

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax.core import DenyList
 from flax.traverse_util import path_aware_map
@@ -15,13 +16,17 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from gearjax.config.sections import Train
+from gearjax.errors import InputError
 from gearjax.models import layer_table
 from gearjax.models.network import LOSSES, Network, Outputs, is_within
 from gearjax.runtime import devices
 from gearjax.training import ensemble, methods
-from gearjax.training.learner import Hyper, Member, Variables, epoch_windows
+from gearjax.training.learner import HISTORY, Hyper, Member, Variables, epoch_windows
 from gearjax.training.methods import Batch, Sizes, Step
-from gearjax.training.sources import Sources
+from gearjax.training.sources import Prepared, Source, Sources
+
+_WITHHELD_STREAM = 1000  # of a step's key; any number above those that `split` takes
+Logged = dict[str, Array]  # what a method has recorded with `step.log`
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Recipe:
     views: tuple[jax.ShapeDtypeStruct, ...]  # the network's inputs for one window
     windows: int  # in the training set
     conditions: int = 1  # how many operating conditions the data has
+    class_weights: tuple[float, ...] = ()  # in the loss; empty if all windows count alike
 
 
 class State(NamedTuple):
@@ -89,23 +95,30 @@ def first_state(
 @partial(jax.jit, static_argnums=0)
 def train_epoch(
     recipe: Recipe, current: tuple[State, Hyper], sources: Sources, epoch: Array
-) -> tuple[State, Array]:
-    """One pass over the training set. Returns the new state, and its mean [loss, accuracy]."""
+) -> tuple[State, tuple[Array, Logged]]:
+    """One pass over the training set.
+
+    Returns the new state, and the means of [loss, accuracy] and of what the method has logged.
+    """
     (state, hyper), windows = current, recipe.windows
-    optimizer = make_optimizer(recipe.train, hyper, windows)
-
-    def step(state: State, draw: Draw) -> tuple[State, Array]:
-        gradient = jax.grad(objective, has_aux=True)
-        gradients, (after, sums) = gradient(state.trained, recipe, state, hyper, sources, draw)
-        updates, moments = optimizer.update(gradients, state.optimizer, state.trained)
-        params, method_params = optax.apply_updates(state.trained, updates)
-        variables = after.variables | {"params": params}
-        return State(state.seed, variables, method_params, after.method_state, moments), sums
-
     each = draws(recipe.train, Member(state.seed, hyper), epoch, windows)
     with devices.expecting_steps(len(each.indices) * recipe.train.epochs):
-        state, sums = lax.scan(step, state, each)
-    return state, sums.sum(0) / epoch_windows(windows, recipe.train.min_epoch_windows)
+        state, sums = lax.scan(partial(train_step, recipe, hyper, sources), state, each)
+    count = epoch_windows(windows, recipe.train.min_epoch_windows)
+    return state, jax.tree.map(lambda x: x.sum(0) / count, sums)
+
+
+def train_step(
+    recipe: Recipe, hyper: Hyper, sources: Sources, state: State, draw: Draw
+) -> tuple[State, tuple[Array, Logged]]:
+    """One update of the weights. It also returns the sums that `objective` does."""
+    gradient = jax.grad(objective, has_aux=True)
+    gradients, (after, sums) = gradient(state.trained, recipe, state, hyper, sources, draw)
+    optimizer = make_optimizer(recipe.train, hyper, recipe.windows)
+    updates, moments = optimizer.update(gradients, state.optimizer, state.trained)
+    params, method_params = optax.apply_updates(state.trained, updates)
+    variables = after.variables | {"params": params}
+    return State(state.seed, variables, method_params, after.method_state, moments), sums
 
 
 def objective(
@@ -115,32 +128,50 @@ def objective(
     hyper: Hyper,
     sources: Sources,
     draw: Draw,
-) -> tuple[Array, tuple[State, Array]]:
+) -> tuple[Array, tuple[State, tuple[Array, Logged]]]:
     """One step's loss at the parameters `trained`.
 
-    It also returns the state with its new running statistics, and the batch's [loss, hits] summed.
+    It also returns the state with its new running statistics, and the sums over the batch of
+    [loss, hits] and of what the method has logged.
     """
     data_key, dropout_key, method_key, pick_key, target_key = jax.random.split(draw.key, 5)
-    batch = sources.labelled.batch(draw.indices, draw.weight, data_key, hyper.strengths)
-    target = None
+    batches, logged = _Batches(hyper, len(draw.indices)), Logged()
+    batch = batches.of(sources.labelled, draw.indices, draw.weight, data_key)
+    target = withheld = None
     if sources.target is not None:
-        picks = jax.random.randint(pick_key, draw.indices.shape, 0, len(sources.target.label))
-        target = sources.target.batch(picks, jnp.ones(len(picks)), target_key, hyper.strengths)
+        target = batches.at_random(sources.target, pick_key, target_key)
+    if sources.withheld is not None:
+        keys = jax.random.split(jax.random.fold_in(draw.key, _WITHHELD_STREAM))
+        withheld = batches.at_random(sources.withheld, *keys)
+
+    def log(name: str, value: ArrayLike) -> None:
+        if name in ("variant", "fold", "seed", "epoch", *HISTORY):
+            raise InputError(f"The history has its own column {name}. Give step.log another name.")
+        logged[name] = logged.get(name, 0) + jnp.mean(value) * batch.weight.sum()
 
     def supervised(logits: Array, batch: Batch) -> Array:
         each = losses(recipe.train.loss, logits, batch.label, hyper.label_smoothing)
+        if recipe.class_weights:
+            each *= jnp.array(recipe.class_weights)[batch.label, None]
         return jnp.sum(each * batch.weight[:, None]) / batch.weight.sum()
 
     variables = state.variables | {"params": trained[0]}
-    forward = _Forward(recipe, variables, hyper, dropout_key, supervised)
-    step = Step(batch, target, forward, supervised, method_key, draw.progress)
+    forward = _Forward(recipe, variables, hyper, dropout_key, supervised, log)
+    step = Step(
+        batch, target, forward, supervised, method_key, draw.progress, withheld, batches.redraw, log
+    )
     method = methods.make(recipe.train.method)
     loss, logits, method_state = method.loss(trained[1], state.method_state, step)
     loss += forward.sown_loss
 
-    hits = jax.nn.softmax(logits).mean(1).argmax(-1) == batch.label
-    sums = jnp.stack([loss * batch.weight.sum() / logits.shape[1], jnp.sum(hits * batch.weight)])
-    return loss, (state._replace(variables=forward.variables, method_state=method_state), sums)
+    if logits is None:
+        sums = jnp.stack([loss * batch.weight.sum(), np.nan])
+    else:
+        hits = jax.nn.softmax(logits).mean(1).argmax(-1) == batch.label
+        by_tower = loss * batch.weight.sum() / logits.shape[1]
+        sums = jnp.stack([by_tower, jnp.sum(hits * batch.weight)])
+    after = state._replace(variables=forward.variables, method_state=method_state)
+    return loss, (after, (sums, logged))
 
 
 def losses(kind: str, logits: Array, labels: Array, smoothing: ArrayLike) -> Array:
@@ -151,7 +182,7 @@ def losses(kind: str, logits: Array, labels: Array, smoothing: ArrayLike) -> Arr
     return optax.softmax_cross_entropy(logits, optax.smooth_labels(targets, smoothing))
 
 
-def draws(train: Train, member: Member, epoch: Array, windows: int) -> Draw:
+def draws(train: Train, member: Member, epoch: Array | int, windows: int) -> Draw:
     """Shuffles the windows for an epoch. Every field of the result has a first axis of steps."""
     order_key, step_key = jax.random.split(member.key(epoch + 1))
     count = epoch_windows(windows, train.min_epoch_windows)
@@ -188,6 +219,39 @@ def make_optimizer(train: Train, hyper: Hyper, windows: int) -> optax.GradientTr
     return optimizer
 
 
+class _Batches:
+    """Draws one step's batches, and remembers their windows so that it can draw them again."""
+
+    def __init__(self, hyper: Hyper, size: int) -> None:
+        self._strengths, self._size = hyper.strengths, size
+        self._drawn: list[tuple[Batch, Source, Array, Array]] = []
+
+    def of(self, source: Source, indices: Array, weight: Array, key: Array) -> Batch:
+        batch = source.batch(indices, weight, key, self._strengths)
+        self._drawn.append((batch, source, indices, key))
+        return batch
+
+    def at_random(self, source: Source, pick_key: Array, key: Array) -> Batch:
+        picks = jax.random.randint(pick_key, (self._size,), 0, len(source.label))
+        return self.of(source, picks, jnp.ones(self._size), key)
+
+    def redraw(self, batch: Batch) -> Batch:
+        origins = [x[1:] for x in self._drawn if x[0] is batch]
+        if not origins:
+            raise InputError(
+                "step.redraw got a batch that is not the step's. Give it step.batch, step.target "
+                "or step.withheld, unchanged."
+            )
+        source, indices, key = origins[0]
+        if isinstance(source.windows, Prepared):
+            raise InputError(
+                "train.method draws each window again, which without augmentation gives the same. "
+                "Set some of the keys under augment, such as augment.crop=True."
+            )
+        key = jax.random.fold_in(jax.random.fold_in(key, 0), len(self._drawn))
+        return self.of(source, indices, batch.weight, key)
+
+
 class _Forward:
     """Calls the network within one step, and collects its running statistics and sown losses."""
 
@@ -198,8 +262,9 @@ class _Forward:
         hyper: Hyper,
         key: Array,
         supervised: Callable[[Array, Batch], Array],
+        log: Callable[[str, Array], None],
     ) -> None:
-        self.variables, self.sown_loss = variables, jnp.zeros(())
+        self.variables, self.sown_loss, self._log = variables, jnp.zeros(()), log
         self._recipe, self._hyper, self._key, self._supervised = recipe, hyper, key, supervised
 
     def __call__(self, batch: Batch, track: bool = True) -> Outputs:
@@ -219,6 +284,7 @@ class _Forward:
         self._key = jax.random.fold_in(self._key, 0)
         for loss in jax.tree.leaves([written.get(name) for name in LOSSES]):
             self.sown_loss += jnp.mean(loss)
+            self._log("sown_loss", loss)
         outputs = _cast(outputs, jnp.float32)
         if outputs.votes is not None:  # each tower learns from the labels by a loss of its own
             labelled = batch._replace(weight=batch.weight * (batch.label >= 0) + 1e-30)

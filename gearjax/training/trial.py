@@ -11,7 +11,7 @@ from jax.extend.core import ClosedJaxpr
 
 from gearjax.config.sections import Settings
 from gearjax.data import seen
-from gearjax.data.splits import Fold, Windows
+from gearjax.data.splits import Fold, Windows, check_classes
 from gearjax.errors import blaming
 from gearjax.inputs.augmentation import Augmented, Kinds
 from gearjax.inputs.preprocess import Inputs, Preprocess
@@ -19,7 +19,7 @@ from gearjax.inputs.windows import FoldData
 from gearjax.models import Network, build, layer_table
 from gearjax.runtime import devices, tracing
 from gearjax.runtime.programs import Work
-from gearjax.training import ensemble
+from gearjax.training import ensemble, methods
 from gearjax.training.descent import GradientDescent
 from gearjax.training.discriminant import ClosedForm
 from gearjax.training.learner import Hyper, Learner, Member
@@ -54,10 +54,27 @@ class Trial:
 
     @cached_property
     def learner(self) -> Learner:
-        parts = self.settings, self.network, self.preprocess.shapes()
         if self.settings.model.last_layer == "discriminant":
-            return ClosedForm.of(*parts)
-        return GradientDescent.of(*parts, len(self.fold.train), len(self.data.conditions))
+            return ClosedForm.of(self.settings, self.network, self.preprocess.shapes())
+        return self.descent(self.preprocess.shapes())
+
+    def descent(self, views: tuple[jax.ShapeDtypeStruct, ...]) -> GradientDescent:
+        """Its gradient descent, for the network's inputs for one window."""
+        sizes = len(self.fold.train), len(self.data.conditions)
+        return GradientDescent.of(self.settings, self.network, views, *sizes, self.class_weights)
+
+    @property
+    def class_weights(self) -> tuple[float, ...]:
+        """Those of `train.class_weight`, scaled so that the training windows' mean weight is 1."""
+        if not (given := self.settings.train.class_weight):
+            return ()
+        classes, labels = self.fold.classes, self.fold.train.label
+        if isinstance(given, str):
+            weights = 1 / np.bincount(labels, minlength=len(classes))
+        else:
+            check_classes("train.class_weight", dict(given), self.data.dataset.recordings)
+            weights = np.array([dict(given).get(name, 1.0) for name in classes])
+        return tuple((weights / weights[labels].mean()).tolist())
 
     def member(self, seed: int) -> Member:
         start = self.start.of_seed(seed) if self.start else None
@@ -77,12 +94,23 @@ class Trial:
         return bool(self.fold.target) and self.settings.train.method.name != "supervised"
 
     @property
+    def withheld(self) -> Windows | None:
+        """The fold's windows without their labels, if its method asks for them."""
+        asks = getattr(methods.make(self.settings.train.method), "uses_withheld", False)
+        return self.fold.withheld if asks else None
+
+    @property
+    def learnt_from(self) -> list[Windows]:
+        """The windows that it trains on, with labels or without."""
+        parts = self.fold.train, self.fold.target if self.adapts else None, self.withheld
+        return [part for part in parts if part]
+
+    @property
     def seen(self) -> np.ndarray:
         """The samples that it or its start learns from or validates on, as `seen` records them."""
-        parts = self.fold.train, self.fold.validation, self.fold.target if self.adapts else None
-        blocks = [block for part in parts if part for block in part.blocks()]
+        blocks = (x for part in (*self.learnt_from, self.fold.validation) for x in part.blocks())
         own = self.data.keep(
-            ("seen", self.adapts),
+            ("seen", self.adapts, bool(self.withheld)),
             lambda: seen.record(self.data.dataset.recordings, blocks, self.data.window),
         )
         return np.union1d(own, self.start.seen) if self.start else own
@@ -97,13 +125,15 @@ class Trial:
         """On one fold, trials with equal programs differ only in `Hyper` and train together."""
         augment, group = self.settings.augment, self.settings.train.seed_group
         # A model that denoises has its perturbed windows made beforehand, for one set of strengths.
-        fixed = augment if self.preprocess.rank else (augment.active, augment.crop)
+        fixed = (
+            augment if self.preprocess.rank else (augment.active, augment.crop, augment.transforms)
+        )
         return self.preprocess, self.learner, fixed, group, self.start and self.start.parts
 
     @cached_property
     def traced(self) -> list[ClosedJaxpr]:
         """One seed's training and inference, as JAX traces them from the shapes of the data."""
-        fix = "A plug-in must also run with train=True, and have a gradient."
+        fix = "A plug-in must also run with train=True, and have a gradient. Try --debug."
         member = Member(np.int32(0), Hyper.of(self.settings))  # its start may not be trained yet
         with blaming("The training cannot be traced", fix):
             programs = self.learner.trace(member, self.source_shapes())
@@ -143,4 +173,8 @@ class Trial:
             return Source(drawn, labels, labels)
 
         target = self.fold.target
-        return Sources(source(self.fold.train), source(target) if target and self.adapts else None)
+        return Sources(
+            source(self.fold.train),
+            source(target) if target and self.adapts else None,
+            source(self.withheld) if self.withheld else None,
+        )

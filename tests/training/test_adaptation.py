@@ -116,7 +116,17 @@ def test_the_discrepancy_is_the_textbook_one(random):
 def step_with(forward, progress=1.0):
     """The source's inputs are 0 and the target's 1; the labels cost nothing."""
     source, target = (Batch((jnp.full((4, 2), x),), *jnp.ones((4, 4))) for x in (0.0, 1.0))
-    return Step(source, target, forward, lambda *_: 0.0, None, jnp.float32(progress))
+    return Step(
+        source,
+        target,
+        forward,
+        lambda *_: 0.0,
+        None,
+        jnp.float32(progress),
+        None,
+        None,
+        lambda *_: None,
+    )
 
 
 @pytest.mark.parametrize("method", [Dann(hidden=8), Cdan(hidden=8)])
