@@ -121,7 +121,7 @@ class Findings:
         One fold's validation set is another's test set, so their mean has seen the test.
         """
         rows = self.by_fold[(self.by_fold[KEY[:3]] == [data, split, test]).all(axis=1)]
-        scores = ["accuracy", "validation_accuracy", "validation_loss"]
+        scores = ["accuracy", *rows.columns.intersection(VALIDATION)]
         means = rows.groupby(["fold", "variant"], sort=False)[scores].mean().reset_index()
         winners = means[statistics.chosen(means, ["fold"])]
         return winners["accuracy"].mean() if len(winners) > 1 else None

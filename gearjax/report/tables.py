@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gearjax.evaluation.evaluate import VALIDATION
 from gearjax.models.layer_table import Layer
 from gearjax.report import labels, wording
 from gearjax.report.findings import KEY, Findings, Key
 from gearjax.report.ranks import Ranking
 from gearjax.report.typesetting import Table
+from gearjax.runs.run import criterion
 from gearjax.runs.stored import StoredModel
 
 _BOLD = "Bold marks the highest test score."
@@ -53,6 +55,7 @@ def choices(findings: Findings) -> Iterator[Sheet]:
         texts = {
             **settings[brief],
             "Validation (%)": text(100 * rows["validation_accuracy"], ".2f"),
+            "Validation macro F1": text(rows["validation_macro_f1"], ".3f"),
             "Validation loss": text(rows["validation_loss"], ".3f"),
             "Test (%)": _spread(rows).where(rows["chosen"], ""),
         }
@@ -61,7 +64,7 @@ def choices(findings: Findings) -> Iterator[Sheet]:
         caption = _noted(f"Validation scores of the variants ({title}). {verdict}", rows)
         tables.append(table(caption, names, pd.DataFrame(texts), bold))
     if contests:
-        columns = [*KEY, "validation_accuracy", "validation_loss", "chosen"]
+        columns = [*KEY, *VALIDATION, "chosen"]
         numbers = pd.concat(x.rows[columns] for x in contests).join(findings.settings, on="variant")
         yield Sheet("choice", "Choice by validation", tables, numbers)
 
@@ -122,12 +125,12 @@ def tuning(candidates: pd.DataFrame) -> Iterator[Sheet]:
     """`candidates` are those of a run."""
     if not len(candidates):
         return
-    rows = candidates.assign(
-        column=candidates["candidate"], text=text(100 * candidates["validation_accuracy"], ".2f")
-    )
+    score = candidates[criterion(candidates)]
+    rows = candidates.assign(column=candidates["candidate"], text=text(100 * score, ".2f"))
     texts, bold = (pivot(rows, ["variant", "fold"], x) for x in ("text", "chosen"))
     names = texts.index.to_frame().assign(fold=lambda x: x["fold"].map(labels.readable))
-    caption = "Mean validation accuracy of each setting, in %. Each variant took the one in bold."
+    what = "macro F1" if score.name == "validation_macro_f1" else "accuracy"
+    caption = f"Mean validation {what} of each setting, in %. Each variant took the one in bold."
     made = table(
         caption,
         names.rename(columns=str.capitalize),

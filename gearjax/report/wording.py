@@ -7,7 +7,7 @@ import pandas as pd
 
 from gearjax.report import labels
 from gearjax.report.findings import KEY, Findings
-from gearjax.runs.run import ranked
+from gearjax.runs.run import criterion, ranked
 
 _LEVEL = 0.05
 _MOST_SENTENCES, _MOST_NAMES = 4, 6
@@ -89,8 +89,10 @@ def contests(findings: Findings) -> list[Contest]:
             continue
         rows = ranked(rows)
         winner = next(rows.itertuples())
-        verdict = f"Chosen by validation: {winner.variant}"
-        tied = rows.loc[rows["validation_accuracy"] > winner.validation_accuracy - 1e-9, "variant"]
+        score = rows[criterion(rows)]
+        by = "validation macro F1" if score.name == "validation_macro_f1" else "validation"
+        verdict = f"Chosen by {by}: {winner.variant}"
+        tied = rows.loc[score > score.max() - 1e-9, "variant"]
         if len(tied) > 1:
             verdict += f" (as accurate there as {', '.join(tied.iloc[1:])})"
         verdict += f". Its test accuracy is {100 * winner.mean:.2f} % ({evidence(winner)})."
