@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 
+from gearjax.config import plugins
 from gearjax.errors import blaming
 from gearjax.models.conv import ConvPool
 from gearjax.models.network import LASTING, Network
@@ -98,5 +99,5 @@ def _blamed(part: nn.Module, method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _kind(module: nn.Module) -> str:
     """The name of its class or, for a bridge to NNX, that of the class behind it."""
-    name = type(module).__name__
-    return module.part.name.rpartition(":")[2] if name == "FromNnx" else name
+    part = getattr(module, "part", None)
+    return (plugins.resolve(part.path) if isinstance(part, plugins.Part) else type(module)).__name__

@@ -119,7 +119,9 @@ class GradientDescent:
             variables = [state.variables for state in states]
             validated, outputs = validate(variables)  # the epoch's one wait for the device
             scores, logged = seeds.gather([scores for _, scores in stepped])
-            history = np.concatenate([history, np.hstack([scores, validated])[:, None]], 1)
+            no_accuracy = np.full((seeds.count, 2 - scores.shape[1]), np.nan)
+            row = np.hstack([scores, no_accuracy, validated])
+            history = np.concatenate([history, row[:, None]], 1)
             if self.selects_by_f1 and outputs:
                 predicted = ensemble.log_probabilities(outputs.logits).argmax(-1)
                 logged[_F1] = ensemble.class_scores(predicted, job.validation_labels)["macro_f1"]
@@ -150,7 +152,7 @@ class GradientDescent:
         hypers = seeds.place([x.hyper._replace(learning_rate=rate) for x in members])
         current = list(zip(states, hypers, strict=True))
         state, (scores, _) = seeds.gather(seeds.map(train_epoch, current, sources, np.int32(0)))
-        if not are_finite(scores[:, 0], state.variables).any():
+        if not are_finite(scores[:, 0], state.variables, state.method_params).any():
             raise InputError(
                 f"{job.name} gives NaN or infinity with its first weights, so the learning rate is "
                 "not the cause. Find the line with --debug, or with gearjax.debug(config)."

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax.core import DenyList
 from flax.traverse_util import path_aware_map
@@ -132,7 +131,7 @@ def objective(
     """One step's loss at the parameters `trained`.
 
     It also returns the state with its new running statistics, and the sums over the batch of
-    [loss, hits] and of what the method has logged.
+    [loss, hits] and of what the method has logged. A method that gives no logits has no hits.
     """
     data_key, dropout_key, method_key, pick_key, target_key = jax.random.split(draw.key, 5)
     batches, logged = _Batches(hyper, len(draw.indices)), Logged()
@@ -165,7 +164,7 @@ def objective(
     loss += forward.sown_loss
 
     if logits is None:
-        sums = jnp.stack([loss * batch.weight.sum(), np.nan])
+        sums = jnp.stack([loss * batch.weight.sum()])
     else:
         hits = jax.nn.softmax(logits).mean(1).argmax(-1) == batch.label
         by_tower = loss * batch.weight.sum() / logits.shape[1]

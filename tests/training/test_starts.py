@@ -15,9 +15,10 @@ from gearjax.experiment import plan
 
 
 def trials(config, recordings=None):
-    if recordings:
-        config.data.dataset = "arrays"
-    return list(plan.make(variants.resolve(dotted.checked(config)), recordings).trials.values())
+    """On those recordings, or on a few simulated ones at another speed."""
+    data = {"data.dataset": "arrays"} if recordings else {"data.speeds": [20]}
+    study = dotted.changed(dotted.checked(config), data)
+    return list(plan.make(variants.resolve(study), recordings).trials.values())
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,7 @@ def test_a_start_that_saw_the_test_samples_is_refused(tiny, finished, saved):
 
 
 def test_a_start_passes_on_what_it_has_seen(tiny, finished):
-    (trial,) = trials(tiny(model__init_from=finished), simulated(1, [20]))
+    (trial,) = trials(tiny(model__init_from=finished))
     assert set(finished.models()[0].folder.seen()) < set(trial.seen)
 
 
