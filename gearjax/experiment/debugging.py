@@ -1,5 +1,6 @@
 """Runs a study's first steps as plain Python, so that its code can be stepped through."""
 
+from bdb import BdbQuit
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -46,6 +47,9 @@ def debug(
     try:
         for name, trial in plan.first_trials(variants.resolve(study), recordings).items():
             _first_steps(f"{name}, {trial.fold.name}", trial, steps)
+    except InputError as error:
+        if not isinstance(error.__cause__, BdbQuit):  # quitting at a breakpoint is no failure
+            raise
     finally:
         tracing.forget()  # a later run must not find the plain layers in a cache
 
@@ -55,7 +59,8 @@ def _first_steps(title: str, trial: Trial, steps: int) -> None:
     denoised = data.denoised(preprocess, "train")
     context = data.context(preprocess, trial.fold.train)
     with tracing.as_written(), tracing.eagerly():
-        _finite(f"{title}: a view", partial(preprocess.fit_views, denoised, context))
+        with jax.disable_jit():
+            _finite(f"{title}: a view", partial(preprocess.fit_views, denoised, context))
         scalers = data.scalers(preprocess)
         sources = fit.make_sources([trial], scalers, fit.guesses(trial, scalers))
         with jax.disable_jit():

@@ -113,7 +113,11 @@ def first_trials(
 ) -> dict[str, Trial]:
     """Each variant on its first fold. Unlike `make`, it traces and checks none of their code."""
     shelf = _Shelf(recordings)
-    return {name: Trial(x, shelf.folds(x)[0]) for name, x in _spelt_out(variants, shelf)[0].items()}
+    spelt, _ = _spelt_out(variants, shelf)
+    trials = {name: Trial(settings, shelf.folds(settings)[0]) for name, settings in spelt.items()}
+    for trial in trials.values():
+        _check_target(trial)
+    return trials
 
 
 class _Shelf:

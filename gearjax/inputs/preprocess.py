@@ -211,7 +211,9 @@ class Preprocess:
     def _viewed(self, deviation: np.ndarray, denoised: np.ndarray, context: Context) -> Inputs:
         """Computes the views on the device a chunk at a time, and collects them on the host."""
         if tracing.is_eager():
-            return jax.tree.map(np.array, _views(self, deviation, jnp.asarray(denoised), context))
+            pieces = (slice(at, at + CHUNK) for at in range(0, len(denoised), CHUNK))
+            each = [_views(self, deviation, jnp.array(denoised[x]), context.of(x)) for x in pieces]
+            return jax.tree.map(lambda *parts: np.concatenate(parts), *each)
         shapes = Inputs.shapes(self.shapes(), len(self.sensors), len(denoised))
         whole = jax.tree.map(lambda x: devices.aligned_empty(x.shape, x.dtype), shapes)
         size = self._chunk

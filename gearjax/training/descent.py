@@ -153,10 +153,7 @@ class GradientDescent:
         current = list(zip(states, hypers, strict=True))
         state, (scores, _) = seeds.gather(seeds.map(train_epoch, current, sources, np.int32(0)))
         if not are_finite(scores[:, 0], state.variables, state.method_params).any():
-            raise InputError(
-                f"{job.name} gives NaN or infinity with its first weights, so the learning rate is "
-                "not the cause. Find the line with --debug, or with gearjax.debug(config)."
-            )
+            raise job.broken()
 
     def _programs(self, job: Job) -> tuple[Seeds, Program, Program]:
         seeds = Seeds(len(job.members), job.group, job.work, all_hosts=True)

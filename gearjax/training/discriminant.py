@@ -29,6 +29,7 @@ from gearjax.training.learner import (
     Trained,
     Validation,
     Variables,
+    are_finite,
     epoch_windows,
     stacked,
 )
@@ -99,6 +100,8 @@ class ClosedForm:
         solved = seeds.map(seeds.program(solve, self, True), rounds, sources)
         validated, outputs = Validation(self.network, seeds, job)([x for x, _ in solved])
         variables, scores = seeds.gather(solved)
+        if not are_finite(variables).any():
+            raise job.broken()
         history = np.hstack([scores, validated])[copies, None]
         job.report(history, {})
         seconds = np.full(len(copies), (time.perf_counter() - started) / len(copies))

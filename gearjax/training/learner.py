@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from gearjax.config.sections import Settings
+from gearjax.errors import InputError
 from gearjax.inputs.augmentation import Strengths
 from gearjax.inputs.preprocess import Inputs, chunks
 from gearjax.models import Network
@@ -83,6 +84,13 @@ class Job(NamedTuple):
     save: Callable[[Progress], None] = lambda progress: None  # called now and then
     report: Callable[[np.ndarray, Curves], None] = lambda history, curves: None  # after each epoch
     name: str = "The model"  # for messages
+
+    def broken(self) -> InputError:
+        """The error for a NaN that every member has before it has learnt anything."""
+        return InputError(
+            f"{self.name} gives NaN or infinity from the start, so the learning rate is not the "
+            "cause. Find the line with --debug, or with gearjax.debug(config)."
+        )
 
 
 class Learner(Protocol):
