@@ -16,7 +16,7 @@ def get_config(dataset: str = "simulated") -> ConfigDict:
     config.data.train_windows = 3  # a class; the other training windows lose their labels
     config.train.schedule = "cosine"
     config.train.epochs, config.train.min_epoch_windows = 20, 480
-    # All variants get this augmentation, so that it cannot pass for a gain from pre-training.
+    # All variants get this augmentation, but only the unlabelled windows have room to be cropped.
     config.augment.crop = True
     config.augment.gain_db = 3
     config.augment.noise, config.augment.snr_db = 0.5, (5, 20)
