@@ -29,6 +29,7 @@ from gearjax.training.learner import (
     Trained,
     Validation,
     Variables,
+    are_finite,
     epoch_windows,
     stacked,
 )
@@ -99,11 +100,13 @@ class ClosedForm:
         solved = seeds.map(seeds.program(solve, self, True), rounds, sources)
         validated, outputs = Validation(self.network, seeds, job)([x for x, _ in solved])
         variables, scores = seeds.gather(solved)
+        if not are_finite(variables).any():
+            raise job.broken()
         history = np.hstack([scores, validated])[copies, None]
-        job.report(history)
+        job.report(history, {})
         seconds = np.full(len(copies), (time.perf_counter() - started) / len(copies))
         variables, outputs = jax.tree.map(lambda x: x[copies], (variables, outputs))
-        return Trained(variables, history, seconds, outputs)
+        return Trained(variables, history, seconds, {}, outputs)
 
 
 def _distinct(job: Job) -> tuple[list[Member], np.ndarray]:
@@ -125,7 +128,7 @@ def solve(learner: ClosedForm, member: Member, sources: Sources) -> tuple[Variab
 
     A target source counts as labelled here: its labels are the method's guesses.
     """
-    network, known = learner.network, [x for x in sources if x is not None]
+    network, known = learner.network, list(filter(None, [sources.labelled, sources.target]))
     keys = jax.random.split(jax.random.fold_in(member.key(0), 2), len(known))
     total = learner.drawn(len(sources.labelled.label))
     strengths = member.hyper.strengths._replace(drop_sensor=0.0)
