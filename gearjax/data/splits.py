@@ -176,14 +176,22 @@ def split_blocks(
 def _by_shares(
     groups: list[Group], places: Places, shares: Sequence[float], window: int
 ) -> list[list[TimeBlock]]:
-    if len(groups) == 1:
-        return recording_groups.cut(groups[0], places, shares, window)
-    if len(groups) == 2:
-        return [*recording_groups.cut(groups[0], places, shares[:2], window), groups[1]]
+    if len(groups) <= 2:
+        sizes = _at_least_a_window(shares[: 4 - len(groups)], groups[0], window)
+        return [*recording_groups.cut(groups[0], places, sizes, window), *groups[1:]]
     tested = _count(len(groups), shares[2], len(groups) - 2)
     trained = len(groups) - tested - _count(len(groups), shares[1], len(groups) - tested - 1)
     parts = groups[:trained], groups[trained:-tested], groups[-tested:]
     return [list(itertools.chain(*part)) for part in parts]
+
+
+def _at_least_a_window(shares: Sequence[float], group: Group, window: int) -> Sequence[float]:
+    """The shares, unless they leave a split of a short recording less than it has room for."""
+    size, parts = group[0].size, len(shares)
+    is_tight = parts * window <= size < window * sum(shares) / min(shares)
+    if len(group) > 1 or not is_tight:
+        return shares
+    return [size - (parts - 1) * window, *[window] * (parts - 1)]
 
 
 def cross_validation_blocks(

@@ -149,6 +149,8 @@ def solve(learner: ClosedForm, member: Member, sources: Sources) -> tuple[Variab
         towers, labels = jax.tree.map(lambda *each: jnp.concatenate(each), *drawn)
         targets = jax.nn.one_hot(labels.ravel(), network.classes)
         rows = [x.reshape(len(targets), -1) for x in towers]
+        if len(drawn) > 1:
+            rows = [_with_stand_ins(x, targets) for x in rows]
         smoothed = optax.smooth_labels(targets, member.hyper.label_smoothing)
         return [_tempered(x, smoothed, *_discriminant(x, targets)) for x in rows]
 
@@ -168,6 +170,20 @@ def _balanced(labels: Array, classes: int, count: int, key: Array) -> tuple[Arra
     chances = 1 / jnp.bincount(labels, length=classes)[labels]
     indices = jax.random.choice(pick_key, len(labels), (batches, _BATCH), p=chances / chances.sum())
     return indices, jax.random.split(draw_key, batches)
+
+
+def _with_stand_ins(x: Array, targets: Array) -> Array:
+    """Moves half of the windows of each class that has no guess to the new condition.
+
+    Otherwise the new condition itself would count as evidence against that class. The first half
+    of (windows, features) and one-hot (windows, classes) is the source's, the rest the target's.
+    """
+    halves = zip(jnp.split(x, 2), jnp.split(targets, 2), strict=True)
+    source, target = (_product(y.T, own) / y.sum(0).clip(1)[:, None] for own, y in halves)
+    is_guessed = jnp.split(targets, 2)[1].any(0)
+    shift = _product(is_guessed / is_guessed.sum(), target - source)
+    is_moved = (targets @ ~is_guessed) * (jnp.arange(len(x)) % 2)
+    return x + is_moved[:, None] * shift
 
 
 def _discriminant(x: Array, targets: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """From trials to trained networks. It knows nothing of the run directory."""
 
+import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
@@ -172,8 +173,13 @@ def guesses(trial: Trial, scalers: Scalers) -> np.ndarray | None:
     once, again = target.distinct()
     source, unlabelled = flattened("train"), flattened("target")[once]
     fix = "Check its guess(source, labels, target, recordings)."
+    arguments = source, data.fold.train.label, unlabelled, target.recording[once]
     with blaming(f"The method {trial.settings.train.method.name} failed", fix):
-        guessed = method.guess(source, data.fold.train.label, unlabelled, target.recording[once])
+        told = {}
+        if "one_condition" in inspect.signature(method.guess).parameters:
+            conditions = {data.conditions[x] for x in data.condition_of(target)}
+            told["one_condition"] = len(conditions) == 1 and "" not in conditions
+        guessed = method.guess(*arguments, **told)
         return np.asarray(guessed, target.label.dtype)[again]
 
 

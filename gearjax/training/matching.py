@@ -25,20 +25,27 @@ _STANDARD_ERRORS = 4
 _CLEAR_LEAD = 0.25  # where 0 is halfway between two classes, and 1 is at the guessed one
 _ALIKE_DIRECTIONS = 0.4  # a mean cosine
 _ONE_STATE = 0.125  # of the usual squared distance from a class to its nearest
+_FEWEST_ARRANGED = 4  # groups; the arrangement of fewer fits too many choices of classes
 
 
 class Matching(Supervised):
     needs_target = True
 
     def guess(
-        self, source: np.ndarray, labels: np.ndarray, target: np.ndarray, recordings: np.ndarray
+        self,
+        source: np.ndarray,
+        labels: np.ndarray,
+        target: np.ndarray,
+        recordings: np.ndarray,
+        one_condition: bool = False,
     ) -> np.ndarray:
         recordings = np.unique(recordings, return_inverse=True)[1]
         whiten = _whitener(np.vstack([_scatter(source, labels), _scatter(target, recordings)]))
         source, target = whiten(source), whiten(target)
         groups = _groups(source, labels, target, recordings)
         guesses = _match(_means(target, groups), _means(source, labels))[groups]
-        return np.where(_supported(source, labels, target, recordings, guesses), guesses, -1)
+        supported = _supported(source, labels, target, recordings, guesses, one_condition)
+        return np.where(supported, guesses, -1)
 
     def loss(self, params: Any, state: Any, step: Step) -> tuple[Array, Array, Any]:
         assert step.target
@@ -108,12 +115,14 @@ def _supported(
     target: np.ndarray,
     recordings: np.ndarray,
     guesses: np.ndarray,
+    one_condition: bool,
 ) -> np.ndarray:
     """Marks the target windows whose recording's guess can be trusted, for one of two reasons.
 
     Either the recording lies clearly nearest to its class, after the shift that the other groups
-    show. Or every class has one tight group, and those are arranged as the classes are,
-    this one about as well as the others.
+    show. Or every class has one tight group, and those are arranged as the classes are. An odd
+    group is then left out, since it may be another class at another condition. If all are known to
+    share one condition, it is kept, and one class may lack a group.
     """
     from sklearn.preprocessing import normalize
 
@@ -134,15 +143,17 @@ def _supported(
     leads[rows, own] = np.inf
     supported = leads.min(1) > _CLEAR_LEAD
 
-    if len(used) == len(classes):
+    lacks_one = len(used) == len(classes) - 1 >= _FEWEST_ARRANGED
+    if len(used) == len(classes) or (one_condition and lacks_one):
         noise = np.sum(_scatter(source, labels).var(0)) / np.bincount(recordings)
         spread = np.median(np.sum((means - centres[group]) ** 2, 1) - noise)
         ours, theirs = (
-            normalize((x[:, None] - x).reshape(len(x) ** 2, -1)) for x in (centres, classes)
+            normalize((x[:, None] - x).reshape(len(x) ** 2, -1)) for x in (centres, classes[used])
         )
         cosines = np.sum(ours * theirs, 1).reshape(len(used), -1).sum(1) / (len(used) - 1)
         if spread < _ONE_STATE * np.median(np.sort(apart)[:, 1]):
             supported |= cosines[group] > max(_ALIKE_DIRECTIONS, 0.8 * np.median(cosines))
+            supported |= one_condition and np.median(cosines) > 0.75 * _ALIKE_DIRECTIONS
     return supported[recordings]
 
 

@@ -71,7 +71,8 @@ class Guessing(Protocol):
         """Returns a class index for each target window, or -1 to leave it out.
 
         `source` and `target` are the views, flattened to (windows, features). `labels` are the
-        source's, and `recordings` says which recording each target window is from.
+        source's, and `recordings` says which recording each target window is from. If it has a
+        parameter `one_condition`, that says whether all those recordings name the same condition.
         """
 
 

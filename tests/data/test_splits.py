@@ -158,3 +158,9 @@ def test_no_class_goes_untested(caplog):
     faults = [dict(label=x, fault=x[0], size=x[1]) for x in ("a1", "a2", "a3", "b1", "b2")]
     folds = Protocols(numbered((1000, x) for x in faults), 50).folds(["unseen_size"])
     assert [x.name for x in folds] == ["unseen_size 1", "unseen_size 2"]
+
+
+def test_a_recording_of_three_windows_gives_each_split_one(random):
+    recordings = [Recording(random.normal(size=(1, 3 * 256 + 9)), x) for x in "ab"]
+    (fold,) = Protocols(recordings, 256).folds(["clean"])
+    assert [x.start.tolist() for x in fold.parts.values()] == [[0, 0], [265, 265], [521, 521]]

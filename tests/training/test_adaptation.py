@@ -11,7 +11,7 @@ from gearjax.config import dotted, variants
 from gearjax.errors import InputError
 from gearjax.experiment import plan
 from gearjax.models.network import Outputs
-from gearjax.training import fit
+from gearjax.training import discriminant, fit
 from gearjax.training.alignment import AdaBn, Cdan, Dann, discrepancy
 from gearjax.training.matching import Matching
 from gearjax.training.methods import Batch, Sizes, Step
@@ -171,3 +171,22 @@ def test_matching_gives_no_label_that_it_cannot_support(random, others):
     target = means[truth] + shifts[(files == 1) * 1] + random.normal(size=(len(files), 100))
     guessed = Matching().guess(source, labels, target, files)
     np.testing.assert_array_equal(guessed, np.where(files == 1, -1, truth))
+
+
+def test_an_odd_group_keeps_its_guess_only_if_all_share_one_condition(random):
+    means, labels = random.normal(size=(5, 200)), np.repeat(range(5), 60)
+    moved = means + random.normal(size=200)
+    moved[0] += 0.45 * (means[1] - means[0]) + 2.5 * random.normal(size=200)
+    source, target = (x[labels] + random.normal(size=(300, 200)) for x in (means, moved))
+    unsure, told = (Matching().guess(source, labels, target, labels, x) for x in (False, True))
+    np.testing.assert_array_equal(unsure, np.where(labels == 0, -1, labels))
+    np.testing.assert_array_equal(told, labels)
+
+
+def test_a_class_with_no_guess_is_still_named_at_the_new_condition(random):
+    means, shift = random.normal(size=(3, 20)), 6 * random.normal(size=20)
+    labels = np.r_[np.arange(300) % 3, 1 + np.arange(300) % 2]
+    x = means[labels] + np.outer(np.arange(600) >= 300, shift) + random.normal(0, 0.3, (600, 20))
+    targets = np.eye(3, dtype="f4")[labels]
+    kernel, bias = discriminant._discriminant(discriminant._with_stand_ins(x, targets), targets)
+    assert ((means + shift) @ kernel + bias).argmax(1).tolist() == [0, 1, 2]
