@@ -60,7 +60,7 @@ def test_fine_tuning_changes_all_but_the_frozen_parts(names, finished):
     before, after = gearjax.load("runs/source").variables["params"], names["model"].variables
     np.testing.assert_equal(after["params"]["encoder_1"], before["encoder_1"])
     moved = np.abs(after["params"]["hidden_0"]["kernel"] - before["hidden_0"]["kernel"])
-    assert 0 < moved.max() < 0.1  # six steps of Adam at a rate of 0.01
+    assert moved.max() > 0.01
 
     exec(example("checkpointer.restore"), plain := {})
     np.testing.assert_equal(plain["variables"], jax.tree.map(lambda x: x[0], after))
