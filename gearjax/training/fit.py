@@ -175,7 +175,7 @@ def guesses(trial: Trial, scalers: Scalers) -> np.ndarray | None:
     fix = "Check its guess(source, labels, target, recordings)."
     arguments = source, data.fold.train.label, unlabelled, target.recording[once]
     with blaming(f"The method {trial.settings.train.method.name} failed", fix):
-        told = {}
+        told: dict[str, Any] = {}
         if "one_condition" in inspect.signature(method.guess).parameters:
             conditions = {data.conditions[x] for x in data.condition_of(target)}
             told["one_condition"] = len(conditions) == 1 and "" not in conditions
