@@ -32,6 +32,8 @@ def fetch(directory: Path, name: str, base_url: str, sha256: str | None) -> Path
     if not path.exists():
         fix = f"Download {url} on another machine, and save it as {path}"
         with blaming(f"{name} is missing and cannot be downloaded", fix):
+            # Files are fetched in threads, and pooch fails if two of them make one folder.
+            path.parent.mkdir(parents=True, exist_ok=True)
             source = pooch.create(
                 directory,
                 base_url,
