@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -20,6 +21,8 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=1 --xla_gpu_autotune_level=0 "
     "--xla_gpu_enable_triton_gemm=false",
 )
+
+gc.set_threshold(100_000)  # as in the commands: tracing makes many objects and little garbage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

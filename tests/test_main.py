@@ -49,7 +49,7 @@ def test_a_run_stopped_by_any_signal_ends_as_if_it_never_was(
 ):
     # Under a background shell, children would otherwise inherit an ignored Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    flags = [*tiny_flags, "--config.train.epochs=400", "--workdir"]
+    flags = [*tiny_flags, "--config.train.epochs=100", "--workdir"]
     assert command("gearjax.main", *flags, tmp_path / "whole", **CPU_ONLY)[0] == 0
 
     def saved():

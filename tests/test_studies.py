@@ -9,6 +9,9 @@ import gearjax
 from gearjax.config import dotted, variants
 from gearjax.evaluation.evaluate import evaluate
 from gearjax.experiment import plan
+from gearjax.inputs.preprocess import Preprocess
+from gearjax.models import build, layer_table
+from gearjax.runtime import programs
 from gearjax.training.fit import fit
 
 STUDIES = sorted(x.stem for x in (Path(__file__).parent.parent / "configs").glob("[!_]*.py"))
@@ -25,11 +28,23 @@ SMALL = {
     "test.snr_db": [],
     "tune.grid": {},
     "match_parameters": "",
+    "goal": "choose",
 }
 ADAPTING = {"test.protocols": ["transfer"], "data.speeds": [12, 15]}
 # For variants that add a method or a fusion to a model that another variant trains whole.
 BARE = {"model.views": "waveform", "model.encoder": None, "model.temporal": None, "model.hidden": 8}
 NORMED = {"model.encoder": dict(target="gearjax.models:ConvStack", features=[2], batch_norm=True)}
+
+
+# These keep every kind of layer that the deep networks have, and repeat them less often.
+SHALLOW = dict(resnet=dict(features=[64, 64], blocks=1), inception_time=dict(features=8, depth=3))
+
+
+@pytest.fixture(autouse=True)
+def hardly_optimised(monkeypatch):
+    """These programs run for a moment, so even light optimising would take most of the time."""
+    options = programs.compiler_options
+    monkeypatch.setattr(programs, "compiler_options", lambda x, _, alone: options(x, "once", alone))
 
 
 def variants_of(study, dataset=None):
@@ -50,6 +65,8 @@ def distinct_variants():
                 changes |= ADAPTING | {"train.epochs": 24}
                 if own.model.last_layer == "dense":
                     changes |= BARE | (NORMED if name == "adabn" else {})
+            if study in SHALLOW:
+                changes["model.encoder"] = dict(target=own.model.encoder[0].name, **SHALLOW[study])
             if study == "orders":  # its evidence needs many turns of the shaft
                 changes |= {"data.resample_to": 25600, "data.window": 16384, "augment.noise": 0}
             if own.model.fusion.name != "concatenate":
@@ -72,6 +89,14 @@ def test_every_variant_trains(settings):
         assert losses[0] < chance / 2
     else:
         assert losses[-1] < 0.9 * losses[0]
+
+
+@pytest.mark.parametrize("study", SHALLOW)
+def test_a_deep_network_is_built_whole(study):
+    settings = dotted.checked(gearjax.load_config(study))
+    shapes = Preprocess.of(settings, "ab").shapes()
+    layers = layer_table.trace(build.network(settings, "ab", 4), *shapes)
+    assert sum(x.parameters for x in layers) > 400_000
 
 
 def test_the_fusion_level_ablation_names_its_levels_and_each_sensor():

@@ -128,7 +128,7 @@ def test_a_run_with_no_reference_says_so_and_gains_one_without_training(run, tmp
 
 @pytest.mark.parametrize("hz", [1200, 2200], ids=["known", "unknown"])
 def test_the_explanation_finds_a_planted_tone(model, hz):
-    _, sensors, _, _, timeline, spectra, drivers = model.explain(machine(hz))
+    _, sensors, _, _, timeline, spectra, drivers, _ = model.explain(machine(hz))
     sensor, band = np.unravel_index(drivers.weights.argmax(), drivers.weights.shape)
     assert (sensors[sensor], drivers.against, spectra.against) == ("sensor1", "healthy", "healthy")
     assert band * 100 == hz

@@ -59,9 +59,10 @@ def towards(
     power = np.take_along_axis(powers, speeds[None, None, :, None], 0)[0]
     fine = snr_db + np.arange(1 - _COARSE_STEP_DB, _COARSE_STEP_DB)[:, None, None]
     found = _with_noise(power, best_noise(power, fine.clip(loudest)))
-    # A filter may take more from the top of the band than in training. Its loss hardly shrinks
-    # as the frequency rises, unlike that of a missing line.
-    loss = np.flip(found.shape - target, -1)[..., : shapes.shape[-1] - top].clip(0)
+    # A filter may take more from the top of the band than in training. The recording then falls
+    # away there, and its loss hardly shrinks as the frequency rises, unlike that of a missing line.
+    fall = target[..., top // 2 : top].max(-1, keepdims=True) - target
+    loss = np.flip(np.minimum(found.shape - target, fall)[..., top:], -1).clip(0)
     by_filter = loss.clip(max=np.minimum.accumulate(loss, -1) + _RIPPLE_DB)
     found.shape[..., top:] -= np.flip(by_filter, -1)
     return found
