@@ -62,7 +62,7 @@ def sweeps() -> Iterator[Command]:
         yield from cold_and_warm(name, "resnet", *changes, f"--config.model.encoder={encoder}")
 
 
-def race(work: str, commands: list[Command], rounds: int) -> pd.DataFrame:
+def race(work: str, commands: list[Command], rounds: int, is_one_model: bool) -> pd.DataFrame:
     laps: dict[str, list] = {x.name: [] for x in commands}
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as folder:
@@ -77,7 +77,7 @@ def race(work: str, commands: list[Command], rounds: int) -> pd.DataFrame:
             row |= {
                 "Median (s)": f"{np.median(seconds):.1f}",
                 "Range (laps)": f"{min(seconds):.1f}-{max(seconds):.1f} ({len(seconds)})",
-                "Accuracy (%)": printed_accuracy(results[-1].note),
+                "Accuracy (%)": printed_accuracy(results[-1].note) if is_one_model else "",
                 "By stage": "".join(re.findall(r"^Time: (.*)", results[-1].note, re.MULTILINE)),
             }
         rows.append(row)
@@ -106,9 +106,10 @@ def main() -> None:
         sweep=("thirty settings of an encoder", sweeps()),
     )
     tables = []
-    for title, commands in map(works.__getitem__, flags.only):
+    for name in flags.only:
+        title, commands = works[name]
         print(f"{title} ...", flush=True)
-        tables.append(race(title, list(commands), flags.rounds))
+        tables.append(race(title, list(commands), flags.rounds, name in ("fusion", "pcnn_gru")))
         print(tables[-1].iloc[:, 1:].to_string(index=False), flush=True)
         output.write(pd.concat(tables), flags.out)  # so that a later crash loses nothing
 

@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from gearjax.signal.spectral import envelope
 
-_SAMPLES_A_KNOT = 16  # a shaft's angle is smooth, so it is worked out only this often
+_SAMPLES_A_KNOT = 8  # a shaft's angle is smooth, so it is worked out only this often
 _PADDING = 3  # spectra are computed this many times more finely than they resolve
 _TINY = 1e-12
 # Where `band_envelopes` listens, in 64ths of the sampling rate: 0.5 to 19 kHz at 51.2 kHz.
