@@ -125,7 +125,7 @@ def _by_seed(results: pd.DataFrame, test: str) -> Drawing:
     axis.set(xlabel="Seed", ylabel="Accuracy (%)", ylim=_percent_range(results["accuracy"]))
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend(figure, [*marks.values()], [*marks])
-    return Drawing("seeds", f"Accuracy of each seed. Test: {test}.", figure)
+    return Drawing("seeds", f"The test accuracy of each seed ({test}).", figure)
 
 
 def _sensor_weights(
