@@ -11,6 +11,7 @@ from gearjax import InputError
 from gearjax.config import dotted, variants
 from gearjax.data import assembly, machines
 from gearjax.data.protocols import Protocols
+from gearjax.datasets import phm09
 from gearjax.datasets.cwru import cwru12
 from gearjax.datasets.simulated_bearings import simulated_bearings
 from gearjax.experiment import plan
@@ -134,3 +135,7 @@ def test_what_is_learnt_on_one_real_rig_holds_on_another(real, tmp_path):
     for file in files:
         verdict = model.predict(file, speed=int(file.stem.split("_")[1]) / 60, **told)
         assert verdict.label == dict(N="normal", I="inner", O="outer")[file.name[0]], file.name
+
+
+def test_phm09_falls_back_on_the_nominal_speed():
+    assert phm09._speed(np.zeros(5000), 40) == 40

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from gearjax.data.machines import gear_orders, speed_from_pulses
 from gearjax.data.recording import Channels, Recording, Sensors
 from gearjax.datasets import downloads
@@ -65,10 +67,18 @@ def _load(
             sample_rate=_RATE,
             condition=f"{speed:g} Hz",
             split="train" if repeat == 1 else "test",
-            speed=speed_from_pulses(named["tachometer"], _RATE, _PULSES_A_TURN),
+            speed=_speed(named["tachometer"], speed),
             orders=gear_orders(_TEETH[case.split()[0]]),
         )
 
     return devices.in_threads(
         recording, itertools.product(cases, sorted(set(speeds)), levels, (1, 2))
     )
+
+
+def _speed(pulses: np.ndarray, nominal: float) -> np.ndarray | float:
+    """In Hz. A poor tachometer must not cost the recording, since most models never read it."""
+    try:
+        return speed_from_pulses(pulses, _RATE, _PULSES_A_TURN)
+    except InputError:
+        return nominal
