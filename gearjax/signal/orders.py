@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from gearjax.signal.spectral import envelope
+from gearjax.signal.spectral import envelope, tukey_taper
 
 _SAMPLES_A_KNOT = 8  # a shaft's angle is smooth, so it is worked out only this often
 _PADDING = 3  # spectra are computed this many times more finely than they resolve
@@ -190,9 +190,7 @@ def _tracked_power(x: ArrayLike, speed: ArrayLike, flat_share: float) -> tuple[A
     """
     tracked, step = order_track(x, speed)
     length = tracked.shape[-1]
-    from_edge = np.minimum(np.arange(length), length - np.arange(length)) / (length / 2)
-    taper = np.sin(np.pi / 2 * np.minimum(1, from_edge / (1 - flat_share)), dtype="f4") ** 2
-    bins = jnp.fft.rfft(tracked * (taper / taper.sum()), _PADDING * length)
+    bins = jnp.fft.rfft(tracked * tukey_taper(length, flat_share), _PADDING * length)
     return bins.real**2 + bins.imag**2, _PADDING * length * step
 
 

@@ -166,9 +166,7 @@ def cross_spectra(x: ArrayLike, *, segment: int = 2048) -> tuple[Array, Array]:
     """
     x = jnp.asarray(x, "f4")
     segment = min(segment, x.shape[-1])
-    from_edge = np.minimum(np.arange(segment), segment - np.arange(segment))
-    taper = np.sin(np.pi / 2 * np.minimum(1, 8 * from_edge / segment), dtype="f4") ** 2
-    frames = _frames(x, segment, segment // 2) * (taper / taper.sum())
+    frames = _frames(x, segment, segment // 2) * tukey_taper(segment, flat_share=0.75)
     bins = jnp.fft.rfft(frames)[..., : segment // 2]
     cross = bins * of_next_sensor(bins, x).conj()
     return jnp.mean(bins.real**2 + bins.imag**2, -2), cross.mean(-2)
@@ -296,6 +294,13 @@ def _default_hop(x: Array) -> int:
 def _taper(length: int) -> np.ndarray:
     """The periodic Hann window, summing to one."""
     taper = np.hanning(length + 1)[:-1].astype("f4")
+    return taper / taper.sum()
+
+
+def tukey_taper(length: int, flat_share: float) -> np.ndarray:
+    """The periodic Tukey window (length,), flat over that share of it and summing to one."""
+    from_edge = np.minimum(np.arange(length), length - np.arange(length)) / (length / 2)
+    taper = np.sin(np.pi / 2 * np.minimum(1, from_edge / (1 - flat_share)), dtype="f4") ** 2
     return taper / taper.sum()
 
 
